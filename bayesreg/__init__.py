@@ -1,0 +1,27 @@
+"""Bayesian regularization: one prior, an exactly sparse mode and the full posterior.
+
+Names load on first use, so that a MAP fit never waits for PyMC, ArviZ or Matplotlib.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "priors.base": ["Penalty", "Prior"],
+    "priors.mixtures": ["DoublePareto", "Laplace", "LaplaceMixture", "SpikeSlabLasso"],
+    "priors.penalties": ["L0", "L1", "MCP", "SCAD", "SICA", "CappedL1", "LogShift", "Lp", "SmoothedLp"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

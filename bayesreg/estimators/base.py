@@ -1,0 +1,158 @@
+"""What the regression estimators share: reading their input, and predicting."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayesreg import inputs
+from bayesreg.estimators.workflow import Workflow
+from bayesreg.likelihoods import FAMILIES
+from bayesreg.priors.base import Penalty
+from bayesreg.priors.mixtures import SpikeSlabLasso
+from bayesreg.problem import Problem, make_problem
+
+
+class Estimator(Workflow, BaseEstimator):
+    """Remembers the columns of the fit, and holds new rows to them."""
+
+    feature_names_: np.ndarray
+    n_features_in_: int
+
+    def _remember_columns(self, X: Any, n_features: int) -> None:
+        names = inputs.column_names(X)
+        if names is not None and len(set(names)) < len(names):
+            unique, counts = np.unique(names, return_counts=True)
+            raise ValueError(
+                f"X has several columns named {unique[counts.argmax()]!r}. Give each its own name."
+            )
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = n_features
+        self._named = names is not None
+        self.feature_names_ = (
+            np.array([f"x{j}" for j in range(n_features)], object) if names is None else names
+        )
+
+    def _new_rows(self, X: Any) -> Any:
+        """X as a float array or sparse matrix, with the columns of the fit."""
+        check_is_fitted(self)
+        names, matrix = inputs.column_names(X), inputs.as_matrix(X)
+        validate_data(self, X if names is not None else matrix, reset=False, skip_check_array=True)
+        # scikit-learn compares only names that are strings.
+        if names is not None and self._named and not np.array_equal(names, self.feature_names_):
+            raise ValueError("X must have the columns of the fit, in the same order. See feature_names_.")
+        inputs.refuse_non_finite(inputs.finite_columns(matrix), names)
+        return matrix
+
+
+class LinearModel(Estimator):
+    """A fit whose predictions go through ``offset + intercept_ + X @ coef_``."""
+
+    prior: Penalty | None
+    family: str
+    standardize: bool
+    fit_intercept: bool
+    penalty_factor: Any
+    n_jobs: int | None
+    coef_: np.ndarray
+    intercept_: float
+
+    def _prior(self) -> Penalty:
+        return SpikeSlabLasso() if self.prior is None else self.prior
+
+    def _outcome(self, y: Any) -> Any:
+        """y as the likelihood takes it."""
+        return y
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        problem = make_problem(
+            X,
+            self._outcome(y),
+            self._prior(),
+            family=self.family,
+            sample_weight=sample_weight,
+            offset=offset,
+            penalty_factor=self.penalty_factor,
+            standardize=self.standardize,
+            fit_intercept=self.fit_intercept,
+            n_jobs=self.n_jobs,
+        )
+        self._remember_columns(X, problem.n_features)
+        self._has_offset = bool(problem.offset.any())
+        return problem
+
+    def _new_offset(self, offset: Any, n_rows: int) -> np.ndarray:
+        if offset is not None:
+            return inputs.as_vector(offset, "offset", n_rows)
+        if self._has_offset:
+            raise ValueError(
+                "The fit had an offset, so new rows need one. Pass offset=, of zeros if you mean none."
+            )
+        return np.zeros(n_rows)
+
+    def _linear_predictor(self, X: Any, offset: Any) -> np.ndarray:
+        X = self._new_rows(X)
+        used = np.flatnonzero(self.coef_)
+        product = X @ self.coef_ if 2 * len(used) > X.shape[1] else X[:, used] @ self.coef_[used]
+        return product + self.intercept_ + self._new_offset(offset, X.shape[0])
+
+    def _mean(self, X: Any, offset: Any) -> np.ndarray:
+        """The expected outcome of each row."""
+        return FAMILIES[self.family].mean(self._linear_predictor(X, offset))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, LinearModel):
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The expected outcome of each row."""
+        return self._mean(X, offset)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags
+
+
+class Classifier(ClassifierMixin, LinearModel):
+    family = "binomial"
+
+    def _outcome(self, y: Any) -> np.ndarray:
+        labels = column_or_1d(y)
+        if any(label is None or str(label) in ("nan", "<NA>", "inf", "-inf") for label in set(labels)):
+            raise ValueError("y contains NaN, infinity or a missing label. Drop those rows.")
+        check_classification_targets(labels.tolist() if labels.dtype == object else labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) > 2:
+            raise ValueError(
+                f"Only binary classification is supported, and y has {len(self.classes_)} classes. "
+                "Merge some, or wrap the estimator in sklearn.multiclass.OneVsRestClassifier."
+            )
+        return codes
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The log odds of ``classes_[1]``."""
+        return self._linear_predictor(X, offset)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The probability of each class, in the order of `classes_`."""
+        positive = self._mean(X, offset)
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The more probable class."""
+        positive = self.decision_function(X, offset) > 0
+        return self.classes_[positive.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,112 @@
+"""The edge: data as users hold it becomes plain arrays, or an error that names the cause."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+_FLOATS = (np.float64, np.float32)
+
+
+def column_names(X: Any) -> np.ndarray | None:
+    """The names of a data frame's columns, as text."""
+    return np.array([str(name) for name in X.columns], object) if hasattr(X, "columns") else None
+
+
+def as_matrix(X: Any, min_rows: int = 1) -> Any:
+    """X as a float array or sparse matrix, not copied if it is one. Its values are not read."""
+    if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size and len(X) >= min_rows:
+        return X  # check_array would take a tenth of a small path's time to agree
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values. Drop those rows or impute them.")
+    names = column_names(X)
+    if names is not None:
+        for name, dtype in zip(names, X.dtypes, strict=True):
+            if (
+                str(dtype)
+                .lower()
+                .startswith(("date", "time", "duration", "period", "categor", "enum", "str"))
+            ):
+                raise ValueError(_not_numeric(name, dtype))
+    try:
+        return check_array(
+            X,
+            accept_sparse=("csc", "csr"),
+            dtype=_FLOATS,
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+            input_name="X",
+        )
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise ValueError(_not_numeric(_first_text_column(X, names), "text")) from None
+
+
+def refuse_non_finite(finite: np.ndarray, names: Sequence[str] | np.ndarray | None) -> None:
+    """`finite` says, for each column of X, whether all its values are."""
+    if not finite.all():
+        j = int(np.argmin(finite))
+        raise ValueError(
+            f"X contains NaN or infinity (or values beyond 1e150) in column {j if names is None else names[j]!r}. "
+            "Drop those rows or impute them."
+        )
+
+
+def finite_columns(X: Any) -> np.ndarray:
+    """For each column of an array or sparse matrix, whether all its values are finite."""
+    with np.errstate(invalid="ignore"):
+        return np.isfinite(X.T @ np.zeros(X.shape[0], X.dtype))  # zero times NaN or infinity is NaN
+
+
+def as_vector(values: Any, name: str, length: int, of: str = "rows") -> np.ndarray:
+    """A fresh float64 vector with one finite entry for each row, or each column, of X."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Drop those rows or fill them in.")
+    if sparse.issparse(values) or np.iscomplexobj(values):
+        raise ValueError(f"Complex data not supported, nor sparse: {name} must be a dense vector of reals.")
+    try:
+        vector = np.array(values, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from None
+    if vector.shape not in ((length,), (length, 1)):
+        raise ValueError(
+            f"{name} has shape {vector.shape}, but X has {length} {of}. Give one value for each of them."
+        )
+    if not np.isfinite(vector).all():
+        position = int(np.argmin(np.isfinite(vector)))
+        raise ValueError(f"{name} contains NaN or infinity at position {position}. Drop or replace it.")
+    return vector.ravel()
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Frequency weights: a weight of 3 is three copies of the row."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = as_vector(sample_weight, "sample_weight", n_rows)
+    if weights.min() < 0:
+        raise ValueError("sample_weight has negative values. Weights count rows: use 0 to leave one out.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
+    if weights.sum() < 2:
+        raise ValueError(
+            f"sample_weight sums to {weights.sum():.3g}, but weights count rows and a fit needs 2. "
+            "Scale relative weights so that they sum to the number of rows."
+        )
+    return weights
+
+
+def _not_numeric(name: Any, kind: Any) -> str:
+    return f"X has a {kind} column, {name!r}. Encode it as numbers (pandas.get_dummies, say) or drop it."
+
+
+def _first_text_column(X: Any, names: np.ndarray | None) -> Any:
+    for j, column in enumerate(np.asarray(X, object).T):
+        try:
+            column.astype(float)
+        except (TypeError, ValueError):
+            return j if names is None else names[j]

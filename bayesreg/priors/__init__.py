@@ -1,0 +1,1 @@
+"""Priors and penalties: the mathematics, written once for NumPy, numba and PyTensor."""
