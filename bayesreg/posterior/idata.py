@@ -42,13 +42,12 @@ def hdi(draws: np.ndarray, prob: float) -> np.ndarray:
 def diagnose(draws: np.ndarray) -> pd.DataFrame:
     """Rank-normalised `ess_bulk` and `r_hat` of draws shaped (chain, draw, variable); NaN if constant."""
     table = pd.DataFrame(np.nan, index=range(draws.shape[-1]), columns=["ess_bulk", "r_hat"])
-    spread = np.ptp(draws, axis=(0, 1))
-    if spread.any() and draws.shape[1] >= 4:
-        data = _labelled(draws[..., spread > 0])
+    if draws.shape[1] >= 4 and (varies := np.ptp(draws, axis=(0, 1)) > 0).any():
+        data = _labelled(draws[..., varies])
         with np.errstate(divide="ignore", invalid="ignore"):  # a stuck chain has no variance
-            table.loc[spread > 0, "ess_bulk"] = az.ess(data, method="bulk")["x"].to_numpy()
+            table.loc[varies, "ess_bulk"] = az.ess(data, method="bulk")["x"].to_numpy()
             if len(draws) > 1:
-                table.loc[spread > 0, "r_hat"] = az.rhat(data, method="rank")["x"].to_numpy()
+                table.loc[varies, "r_hat"] = az.rhat(data, method="rank")["x"].to_numpy()
     return table
 
 
