@@ -1,0 +1,22 @@
+"""An exact Gibbs sampler for regression under any Laplace mixture.
+
+The modules, each built on those before it:
+
+scalars     exact draws of single numbers
+state       coefficients as a dense part plus a slab part
+rows        the data, as a weighted Gaussian regression
+sweep       move: each coefficient given the rest
+selection   move: add, drop and swap slab parts
+scales      move: the noise and the hyperparameters
+whitening   move: the last two, with the dense parts integrated out
+families    logistic and Poisson likelihoods as Gaussian rows
+schedule    how often to make the expensive moves
+chain       one chain
+start       chains from a problem
+record      stored draws and running moments
+run         all the chains, in parallel, until they have converged
+"""
+
+from bayesreg.posterior.gibbs.run import sample
+
+__all__ = ["sample"]

@@ -1,0 +1,99 @@
+"""One Markov chain: the moves, in the order that the schedule gives."""
+
+from copy import copy, deepcopy
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit
+
+from bayesreg.posterior.gibbs.families import Family, PolyaGamma, Quadratic
+from bayesreg.posterior.gibbs.rows import Rows
+from bayesreg.posterior.gibbs.scales import recentre, rescale
+from bayesreg.posterior.gibbs.schedule import plan
+from bayesreg.posterior.gibbs.selection import reselect
+from bayesreg.posterior.gibbs.state import State, mixture_at
+from bayesreg.posterior.gibbs.sweep import sweep
+from bayesreg.posterior.gibbs.whitening import Basis, whiten, whitened_step
+from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
+
+
+class Chain:
+    def __init__(self, rng: Generator, law: Law, family: Family, state: State) -> None:
+        self.rng, self.law, self.family, self.state = rng, law, copy(family), state
+        self.iteration = self.position = 0  # in all, and within the schedule's cycle
+        self.rotation: tuple[Rows, Basis] | None = None
+        self.history = np.zeros(3)  # since the last plan: iterations, and sums of what `plan` goes by
+        self._observe()
+        self.replan()
+
+    def fork(self) -> Self:
+        """A chain with the same future, which shares only what never changes."""
+        twin = copy(self)
+        twin.rng, twin.family, twin.state = deepcopy(self.rng), copy(self.family), self.state.copy()
+        return twin
+
+    def step(self) -> None:
+        """One iteration, which leaves the posterior as it is."""
+        if self.position < self.schedule.plain:
+            self._plain()
+        else:
+            self._whitened()
+        self.iteration, self.position = self.iteration + 1, self.position + 1
+        if self.position >= self.schedule.plain + self.schedule.whitened:
+            self.position, self.rotation = 0, None
+        if self.iteration % 4 == 0:
+            self._observe()
+
+    def warm_up(self) -> None:
+        """One iteration, which also adapts the chain."""
+        self.family.tune(self.iteration, self.state)
+        if isinstance(self.family, Quadratic) and self.family.count == 0:
+            self.rotation = None  # it was of the last expansion
+        self.step()
+        self.family.freeze()
+        if 8 * self.history[0] >= self.iteration:  # at intervals that double
+            self.replan()
+
+    def replan(self) -> None:
+        """Choose the schedule from what the chain has seen since the last choice."""
+        members, coupling = self.history[1:] / self.history[0]
+        reweighted = isinstance(self.family, PolyaGamma)
+        self.schedule = plan(self.family.rows, len(self.law.nodes), members, coupling, reweighted)
+        self.history = np.zeros(3)
+
+    def inclusion(self, error: float) -> np.ndarray:
+        """An estimate, from this state, whose average over the chain is the inclusion probability."""
+        state = self.state
+        size = np.abs(state.coef[: len(state.wide)])
+        if len(self.law.nodes) != 2:  # there is no slab to be in
+            return size > 2 * error * state.hyper[SIGMA]
+        if not isinstance(self.family, Quadratic):
+            return state.inclusion
+        # The moves' own probabilities are those of the approximation, so condition on the coefficient too.
+        (spike, slab), (in_spike, in_slab), _, _ = mixture_at(self.law, state.hyper)
+        return expit(np.log(in_slab * spike / (in_spike * slab)) + size * (1 / spike - 1 / slab))
+
+    def _plain(self) -> None:
+        rng, law, family = self.rng, self.law, self.family
+        state = family.refresh(rng, law, self.state)
+        state = family.run(sweep, rng, law, family.rows, state)
+        if law.learned[SCALE]:
+            state = family.run(rescale, rng, law, family.rows, state)
+        if self.iteration % self.schedule.select_every == 0:
+            state = family.run(reselect, rng, law, family.rows, state, self.schedule.swaps)
+        if law.learned.any():
+            recentre(rng, law, state, family.rows if law.learned[SIGMA] else None)
+        self.state, self.rotation = state, None
+
+    def _whitened(self) -> None:
+        self.rotation = self.rotation or whiten(self.rng, self.law, self.family.rows, self.state)
+        rows, basis = self.rotation
+        self.state = self.family.run(
+            whitened_step, self.rng, self.law, rows, self.state, basis, self.schedule.swaps
+        )
+
+    def _observe(self) -> None:
+        rows, state = self.family.rows, self.state
+        coupling = rows.curvature @ state.dense**2 / (state.hyper[SIGMA] ** 2 * min(rows.shape))
+        self.history = self.history + [1, np.count_nonzero(state.slab), min(coupling, 1.0)]

@@ -1,0 +1,145 @@
+"""The data as every move sees them: a weighted Gaussian regression, however it came about."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bayesreg.columns import Columns, add, dot, weighted_sums
+from bayesreg.compiled import inner_kernel, kernel
+
+NO_GRAM = np.empty((0, 0))
+
+
+class Rows(NamedTuple):
+    """``response ~ Normal(columns @ coef, variance * sigma**2 / weights)``."""
+
+    columns: Columns
+    response: np.ndarray
+    weights: np.ndarray
+    sums: np.ndarray  # of each column's stored values, weighted
+    curvature: np.ndarray  # each column's weighted sum of squares
+    gram: np.ndarray  # the weighted products of all columns, if worth keeping
+    ridge: np.ndarray  # the prior precision of the free columns, which come last; 0 is flat
+    n_obs: float
+    leftover: float  # a residual sum of squares that no coefficient can change
+    variance: float
+
+    @property
+    def is_dense(self) -> bool:
+        return self.columns.rows is None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.response), len(self.curvature)
+
+    @property
+    def stored(self) -> np.ndarray | sparse.csr_array:
+        """The transposed matrix, before any shift."""
+        values, rows, starts, _ = self.columns
+        shape = self.shape[::-1]
+        return values.reshape(shape) if rows is None else sparse.csr_array((values, rows, starts), shape)
+
+    def reweighted(self, response: np.ndarray, weights: np.ndarray) -> "Rows":
+        """The same columns under another response and weights."""
+        return make_rows(self.columns, response, weights, self.ridge, self.n_obs, self.leftover)
+
+    def rotated(self, transposed: np.ndarray, response: np.ndarray, leftover: float = 0.0) -> "Rows":
+        """An equivalent regression, with a dense matrix and unit weights."""
+        size, height = transposed.shape
+        columns = Columns(transposed.ravel(), None, np.arange(size + 1) * height, np.zeros(size))
+        return make_rows(columns, response, np.ones(height), self.ridge, self.n_obs, self.leftover + leftover)
+
+
+def make_rows(
+    columns: Columns,
+    response: np.ndarray,
+    weights: np.ndarray,
+    ridge: np.ndarray,
+    n_obs: float,
+    leftover: float,
+) -> Rows:
+    return Rows(columns, response, weights, *moments(columns, weights), NO_GRAM, ridge, n_obs, leftover, 1.0)
+
+
+def prepared(rows: Rows) -> Rows:
+    """`rows` in the form that is quickest to sweep many times."""
+    if is_tall(rows):
+        rows = reduced(rows)
+    # A Gram matrix spares the slab moves their passes over the columns. It stays within 32 MB.
+    return rows._replace(gram=gram(rows)) if rows.is_dense and rows.shape[1] <= 2000 else rows
+
+
+def is_tall(rows: Rows) -> bool:
+    """Whether a square factor of the Gram matrix is much smaller than the columns."""
+    return 1.5 * rows.shape[1] ** 2 < len(rows.columns.values)
+
+
+def gram(rows: Rows) -> np.ndarray:
+    scaled = rows.stored * np.sqrt(rows.weights)
+    if rows.is_dense:
+        return scaled @ scaled.T
+    shift = rows.columns.shift
+    centred_sums = rows.sums - shift * rows.weights.sum()
+    return (scaled @ scaled.T).toarray() - np.outer(rows.sums, shift) - np.outer(shift, centred_sums)
+
+
+def pivoted_root(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix with the given Gram matrix and no spare rows, and the columns that make it triangular."""
+    norms = np.sqrt(products.diagonal())
+    factor, order, rank, _ = linalg.lapack.dpstrf(products / np.outer(norms, norms), tol=1e-14 * len(norms))
+    return np.triu(factor[:rank])[:, np.argsort(order)] * norms, order[:rank] - 1
+
+
+def reduced(rows: Rows) -> Rows:
+    """The same likelihood with no more rows than columns."""
+    root, basis = pivoted_root(gram(rows))
+    products = correlate(rows.columns, rows.weights * rows.response)
+    response = linalg.solve_triangular(root[:, basis], products[basis], trans="T")
+    # From the residuals, since a difference of sums of squares would cancel when the noise is small.
+    least_squares = np.zeros(rows.shape[1])
+    least_squares[basis] = linalg.solve_triangular(root[:, basis], response)
+    residual = rows.response - combine(rows.columns, least_squares, rows.shape[0])
+    return rows.rotated(root.T, response, float(rows.weights @ residual**2))
+
+
+@kernel
+def combine(columns: Columns, coef: np.ndarray, height: int) -> np.ndarray:
+    """``X @ coef``, at the cost of the nonzero coefficients."""
+    out, shift = np.zeros(height), 0.0
+    for j in range(len(coef)):
+        if coef[j] != 0:
+            add(columns, j, coef[j], out)
+            shift += coef[j] * columns.shift[j]
+    for i in range(height):
+        out[i] -= shift
+    return out
+
+
+@kernel
+def correlate(columns: Columns, vector: np.ndarray) -> np.ndarray:
+    """``vector @ X``."""
+    out, total = np.empty(len(columns.shift)), total_of(vector)
+    for j in range(len(out)):
+        out[j] = dot(columns, j, vector) - columns.shift[j] * total
+    return out
+
+
+@kernel
+def moments(columns: Columns, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `sums` and `curvature` of `Rows`."""
+    shift, total = columns.shift, total_of(weights)
+    sums, curvature = np.empty(len(shift)), np.empty(len(shift))
+    for j in range(len(shift)):
+        sums[j], squares = weighted_sums(columns, j, weights)
+        curvature[j] = squares - shift[j] * (2 * sums[j] - shift[j] * total)
+    return sums, curvature
+
+
+@inner_kernel
+def total_of(vector: np.ndarray) -> float:
+    """``vector.sum()``, which numba neither vectorises nor compiles quickly."""
+    total = 0.0
+    for i in range(len(vector)):
+        total += vector[i]
+    return total
