@@ -27,7 +27,7 @@ def row_of(rows: Any, position: Any, start: Any) -> Any:
     raise NotImplementedError
 
 
-@overload(row_of, jit_options={"_nrt": False, "forceinline": True})
+@overload(row_of, jit_options={"_nrt": False, "forceinline": True}, strict=False)
 def _row_of(rows: Any, position: Any, start: Any) -> Any:
     if isinstance(rows, types.NoneType):
         return lambda rows, position, start: position - start

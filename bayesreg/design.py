@@ -85,6 +85,16 @@ class Design(ABC):
         changed.inverse_scale, changed.mean_square = self.inverse_scale * factor, self.mean_square * factor**2
         return changed
 
+    def reweighted(self, weights: np.ndarray) -> "Design":
+        """The design in the same units, centred under other weights."""
+        plain = type(self)(self.X, weights, centered=self.centered, standardize=False, threads=self.threads)
+        return plain.rescaled(self.inverse_scale)
+
+    def restricted(self, which: np.ndarray) -> "Design":
+        """The design of a copy of some columns."""
+        plain = make_design(self.X[:, which], self.weights, centered=self.centered, standardize=False)
+        return plain.rescaled(self.inverse_scale[which])
+
     def to_user_units(self, coef: np.ndarray, intercept: Any) -> tuple[np.ndarray, Any]:
         """Coefficients of Z, along the last axis, and their intercepts, as those of X."""
         coef = coef * self.inverse_scale
@@ -167,11 +177,12 @@ class SparseDesign(Design):
         X, weights = self.X, self.weights[self.X.indices]
         counts = np.diff(X.indptr)
         # A column with no implicit zero can have a mean that dwarfs its spread, so it is centred in place.
-        self._full = self._column_sums(weights > 0) == np.count_nonzero(self.weights)
+        self._full = counts == self.shape[0]
+        covered = self._column_sums(weights > 0) == np.count_nonzero(self.weights)
         mean = self._column_sums(weights * X.data)
         deviation = X.data - np.repeat(mean, counts)
-        rounding = np.where(self._full, self._column_sums(weights * deviation), 0.0)
-        implicit = np.where(self._full, 0.0, 1 - self._column_sums(weights))
+        rounding = np.where(covered, self._column_sums(weights * deviation), 0.0)
+        implicit = np.where(covered, 0.0, 1 - self._column_sums(weights))
         variance = self._column_sums(weights * deviation**2) - rounding**2 + implicit * mean**2
         return mean + rounding, variance
 

@@ -12,10 +12,12 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 
-def progress(total: int, description: str) -> tqdm:
-    """A bar that appears after a second, and only in a terminal or a notebook."""
+def progress(total: int, description: str | None) -> tqdm:
+    """A bar that appears after a second, in a terminal or a notebook, if it has a description."""
     interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(total=total, desc=description, delay=1, leave=False, disable=not interactive)
+    return tqdm(
+        total=total, desc=description, delay=1, leave=False, disable=not (interactive and description)
+    )
 
 
 def cores(n_jobs: int | None) -> int:
@@ -29,7 +31,7 @@ def one_blas_thread() -> Any:
 
 
 def parallel_map(
-    function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, description: str
+    function: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int | None, description: str | None
 ) -> list[Any]:
     """`function` of each task, in order: on threads, or on the backend that joblib has been given."""
     results = []

@@ -107,7 +107,7 @@ class Penalty(BaseEstimator, ABC):
 
     def _evaluate(self, t: ArrayLike, order: int) -> Any:
         t = np.abs(np.asarray(t, float))
-        with np.errstate(divide="ignore", invalid="ignore"):  # some slopes are infinite at zero
+        with np.errstate(all="ignore"):  # some slopes are infinite at zero
             return self.formula(t, self.params())[order] + np.zeros(t.shape)
 
 

@@ -1,0 +1,1 @@
+"""Finding the mode: coordinate descent along ladders, EM, composite gradient and subset search."""

@@ -1,0 +1,96 @@
+"""A ladder is a sequence of penalties. A track is the sequence of solutions along it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.priors.base import Penalty
+from bayesreg.priors.penalties import L1
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Rung `i` has the objective ``loss / n + strength[i] * sum(factor * value(|coef|; params[i]))``.
+
+    `formula` is None for the lasso. A prior's strength is ``sigma**2 / n``, and a penalty's is 1.
+    """
+
+    formula: Any
+    params: np.ndarray
+    concavity: np.ndarray
+    strength: np.ndarray
+
+    @classmethod
+    def lasso(cls, lams: Any) -> "Ladder":
+        lams = np.array(lams, float, ndmin=1)
+        return cls(None, np.zeros((len(lams), 1)), np.zeros(len(lams)), lams)
+
+    @classmethod
+    def of(cls, penalties: Sequence[Penalty], strength: Any = 1.0) -> "Ladder":
+        """A rung for each penalty, or for each strength of one penalty."""
+        params = np.array([penalty.params() for penalty in penalties])
+        concavity, strength = np.broadcast_arrays([penalty.concavity() for penalty in penalties], strength)
+        params = np.broadcast_to(params, (len(strength), params.shape[1]))
+        return cls(penalties[0].formula, params.copy(), concavity.astype(float), strength.astype(float))
+
+    @classmethod
+    def over_lam(cls, penalty: Penalty, lams: np.ndarray) -> "Ladder":
+        """The rungs of `penalty` at each of `lams`."""
+        if type(penalty) is L1:
+            return cls.lasso(lams)
+        ends = cls.of([penalty.replace(lam=lam) for lam in (lams.max(), lams.min())])
+        params = np.repeat(ends.params[:1], len(lams), axis=0)
+        params[:, list(penalty.hyperparameters()).index("lam")] = lams
+        return cls(penalty.formula, params, np.full(len(lams), ends.concavity.max()), np.sign(lams))
+
+    def __len__(self) -> int:
+        return len(self.strength)
+
+    def __getitem__(self, rungs: Any) -> "Ladder":
+        return Ladder(self.formula, self.params[rungs], self.concavity[rungs], self.strength[rungs])
+
+    def scaled(self, factor: Any) -> "Ladder":
+        return replace(self, strength=self.strength * factor)
+
+
+@dataclass(frozen=True)
+class Track:
+    """Solutions on the standardised scale, stored for the `columns` that any of them uses."""
+
+    n_features: int
+    columns: np.ndarray
+    values: np.ndarray  # rungs by columns
+    intercepts: np.ndarray
+    losses: np.ndarray  # means over the rows
+    converged: np.ndarray
+    saturated: bool  # the ladder was cut short at a fit that separates the classes
+
+    def __len__(self) -> int:
+        return len(self.intercepts)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.count_nonzero(self.values, axis=1)
+
+    def coef(self, rung: int) -> np.ndarray:
+        coef = np.zeros(self.n_features)
+        coef[self.columns] = self.values[rung]
+        return coef
+
+    @classmethod
+    def join(cls, parts: Sequence["Track"]) -> "Track":
+        used = [part.values.any(axis=0) for part in parts]
+        columns = np.unique(
+            np.concatenate([part.columns[mask] for part, mask in zip(parts, used, strict=True)])
+        )
+        values, row = np.zeros((sum(map(len, parts)), len(columns))), 0
+        for part, mask in zip(parts, used, strict=True):
+            values[row : row + len(part), np.searchsorted(columns, part.columns[mask])] = part.values[:, mask]
+            row += len(part)
+        intercepts, losses, converged = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("intercepts", "losses", "converged")
+        )
+        return cls(parts[0].n_features, columns, values, intercepts, losses, converged, parts[-1].saturated)
