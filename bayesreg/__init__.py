@@ -9,6 +9,8 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "estimators.posterior": ["PosteriorClassifier", "PosteriorRegressor"],
+    "posterior.models": ["linear_model", "logistic_model", "poisson_model"],
     "priors.base": ["Penalty", "Prior"],
     "priors.mixtures": ["DoublePareto", "Laplace", "LaplaceMixture", "SpikeSlabLasso"],
     "priors.penalties": ["L0", "L1", "MCP", "SCAD", "SICA", "CappedL1", "LogShift", "Lp", "SmoothedLp"],

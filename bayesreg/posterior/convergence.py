@@ -56,10 +56,10 @@ class Convergence:
                 f"The chains disagree about {self.worst}: {figures}. Do not rely on this fit. Raise tune and "
                 "draws tenfold, or give the prior's hyperparameters values."
             )
+        goal = MIN_ESS_PER_CHAIN * self.chains
         return (
-            f"Sampling has not converged, above all for {self.worst}: {figures}, where R-hat should be at most "
-            f"{MAX_R_HAT} and the size at least {MIN_ESS_PER_CHAIN * self.chains}. Raise draws about "
-            f"{max(2, np.ceil(2 * MIN_ESS_PER_CHAIN * self.chains / self.ess)):.0f}-fold."
+            f"Sampling has not converged, above all for {self.worst}: {figures}. The goals are "
+            f"{MAX_R_HAT} and {goal}. Raise draws about {max(2, np.ceil(2 * goal / self.ess)):.0f}-fold."
         )
 
     def warn(self) -> None:
@@ -97,7 +97,7 @@ def check(
 
 
 def _suspects(draws: np.ndarray) -> np.ndarray:
-    """The variables whose coarse ranks, in place or in spread, differ most between stretches of the chains."""
+    """The variables whose coarse ranks, in place or in spread, differ most between stretches of draws."""
     chains, length, size = draws.shape
     batch = length // _BATCHES
     if size <= _SUSPECTS or batch == 0:

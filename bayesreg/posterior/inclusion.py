@@ -1,0 +1,67 @@
+"""From inclusion to selection: false discovery rates, and sets of columns that stand in for each other."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesreg.priors.base import Prior
+from bayesreg.priors.mixtures import Laplace, LaplaceMixture, SpikeSlabLasso
+
+
+def included(prior: Prior, coef: np.ndarray, learned: Mapping[str, np.ndarray], error: Any) -> np.ndarray:
+    """For each draw, the probability that each standardised coefficient, on the last axis, is included.
+
+    That means being in the slab or, for a prior without one, beyond twice the standard `error`.
+    `error` and the `learned` hyperparameters have one value for each draw.
+    """
+    t = np.abs(coef)
+    if isinstance(prior, LaplaceMixture) and len(pairs := sorted(zip(*prior.components(), strict=True))) == 2:
+        prior = SpikeSlabLasso(pairs[0][0], *pairs[1])
+    if not isinstance(prior, SpikeSlabLasso):
+        return (t > 2 * np.expand_dims(error, -1)).astype(float)
+    params = [np.expand_dims(value, -1) for value in (prior.hyperparameters() | dict(learned)).values()]
+    _, slab_scale, slab_prob = params
+    return np.minimum(
+        slab_prob * np.exp(prior.formula(t, params)[0] - Laplace.formula(t, [slab_scale])[0]), 1.0
+    )
+
+
+def select_at(inclusion_prob: np.ndarray, fdr: float) -> np.ndarray:
+    """A mask of the largest set whose expected share of false discoveries is at most `fdr`.
+
+    That share is the mean of ``1 - inclusion_prob`` over the set (Newton et al. 2004).
+    """
+    order = np.argsort(-inclusion_prob, kind="stable")
+    rates = np.cumsum(1 - inclusion_prob[order]) / np.arange(1, len(order) + 1)
+    mask = np.zeros(len(order), bool)
+    mask[order[rates <= fdr]] = True
+    return mask
+
+
+def credible_sets(
+    chances: np.ndarray, correlation: np.ndarray, prob: float, min_correlation: float
+) -> list[tuple[list[int], float]]:
+    """Disjoint sets of correlated columns, each with its probability, at least `prob`, of an included member.
+
+    `chances` is `included`, as (draw, column). A set grows from the likeliest free column by the one that
+    covers most of the draws that it still misses, so its members are alternatives and not companions.
+    """
+    marginal, related = chances.mean(axis=0), np.abs(correlation) >= min_correlation
+    free, sets = np.ones(len(marginal), bool), []
+    for seed in np.argsort(-marginal, kind="stable"):
+        members, missed, eligible = [], np.ones(len(chances)), free.copy()
+        joining = seed
+        while free[seed] and missed.mean() > 1 - prob:
+            members.append(int(joining))
+            missed *= 1 - chances[:, joining]
+            eligible &= related[joining]
+            eligible[joining] = False
+            if missed.mean() - marginal[eligible].sum() > 1 - prob or not eligible.any():
+                break  # all the rest together would fall short
+            candidates = np.flatnonzero(eligible)
+            joining = candidates[np.argmax(missed @ chances[:, candidates])]
+        if missed.mean() <= 1 - prob:
+            free[members] = False
+            sets.append((members, float(1 - missed.mean())))
+    return sets

@@ -1,0 +1,59 @@
+"""Sampling the PyMC model by NUTS: a check on the Gibbs sampler where the posterior is easy."""
+
+from importlib.util import find_spec
+
+import numpy as np
+import pymc as pm
+
+from bayesreg.posterior.distributions import has_noncentered_form
+from bayesreg.posterior.draws import Draws
+from bayesreg.posterior.hyperpriors import hyperpriors
+from bayesreg.posterior.idata import to_groups
+from bayesreg.posterior.inclusion import included
+from bayesreg.posterior.models import build
+from bayesreg.priors.base import Prior
+from bayesreg.problem import Problem
+from bayesreg.runtime import cores, progress, require_memory
+
+
+def sample(
+    problem: Problem,
+    prior: Prior,
+    *,
+    sigma: float | None,
+    draws: int | None,
+    tune: int | None,
+    chains: int,
+    n_jobs: int | None,
+    seed: int,
+) -> tuple[Draws, dict[str, np.ndarray]]:
+    """The draws, and NUTS's own statistics of each. nutpie does the work where it is installed."""
+    draws, tune, p = draws or 1000, 1000 if tune is None else tune, problem.n_features
+    require_memory(32.0 * chains * (draws + tune) * p, "NUTS's draws", "Use sampler='gibbs', or fewer draws.")
+    weakly_informed = p > problem.n_obs and not problem.unshrunk.any()
+    form = "noncentered" if weakly_informed and has_noncentered_form(prior) else "marginal"
+    idata = pm.sample(
+        draws,
+        tune=tune,
+        chains=chains,
+        cores=min(cores(n_jobs), chains),
+        target_accept=0.9,
+        random_seed=seed,
+        model=build(problem, prior, sigma, np.arange(p), form),
+        nuts_sampler="nutpie" if find_spec("nutpie") else "pymc",
+        compute_convergence_checks=False,
+        quiet=progress(0, "NUTS").disable,
+    )
+    groups = to_groups(idata)
+    found = {name: values.to_numpy() for name, values in groups["posterior"].items()}
+    coef = problem.design.to_standard_units(found["coef"])
+    learned = {name: found[name] for name in prior.unset()}
+    error = hyperpriors(problem, prior, sigma).error * found.get("sigma", sigma or 1.0)
+    chances = np.where(
+        problem.shrunk, included(prior, coef, learned, error).mean(axis=(0, 1)), problem.unshrunk
+    )
+    intercept, moments = found.get("centered_intercept"), (coef.mean(axis=(0, 1)), coef.std(axis=(0, 1)))
+    stats = {name: values.to_numpy() for name, values in groups["sample_stats"].items() if values.ndim == 2}
+    return Draws(
+        coef, intercept, found.get("sigma"), learned, *moments, chances, coef.shape[1] < draws
+    ), stats
