@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from bayesreg.compiled import inner_kernel
+from bayesreg.compiled import leaf_kernel
 from bayesreg.priors.base import Prior
 from bayesreg.priors.mixtures import DoublePareto, SpikeSlabLasso
 from bayesreg.problem import Problem
@@ -32,7 +32,8 @@ SLOTS = {
     "shape": SHAPE,
 }
 
-SPIKE_RATIO = 0.3
+SPIKE_RATIO = 0.12
+SPIKE_SHAPE = 0.4
 SLAB_GAP = 5.0
 SLAB_SHARE = 0.4  # a typical slab coefficient, in standard deviations of y
 EXPECTED_SIZE = 2.0
@@ -52,7 +53,7 @@ class Law(NamedTuple):
     n_narrow: int  # how many components hold the bulk of the coefficients
 
 
-@inner_kernel
+@leaf_kernel
 def weibull(law: Law, slot: int, values: Any) -> tuple[Any, Any, Any, Any]:
     """Shape, scale and bounds of a slot's truncated Weibull prior, given the values in earlier slots."""
     shape, scale, lower, upper = (
@@ -68,7 +69,7 @@ def weibull(law: Law, slot: int, values: Any) -> tuple[Any, Any, Any, Any]:
     return shape, scale, lower, upper
 
 
-@inner_kernel
+@leaf_kernel
 def log_hyperprior(law: Law, values: np.ndarray) -> float:
     """The log-density of the learned values, over their logarithms (for PROB, its logit), up to a constant."""
     total = 0.0
@@ -120,7 +121,12 @@ class Hyperpriors:
         table[SHAPE] = 2.0, 2.0, *SHAPES
         if isinstance(prior, SpikeSlabLasso):
             widest = np.inf if learned[SLAB] else given[SLAB] / SLAB_GAP
-            table[SCALE] = 0.5, SPIKE_RATIO * error * np.sqrt(n_obs / (2 * (count + n_obs))), 0.0, widest
+            table[SCALE] = (
+                SPIKE_SHAPE,
+                SPIKE_RATIO * error * np.sqrt(n_obs / (2 * (count + n_obs))),
+                0.0,
+                widest,
+            )
             table[PROB, :2] = _size_prior(count, prior.expected_size)
 
         nodes, masses = (np.ones(2), np.ones(2)) if spike_and_slab else _grid(prior)

@@ -9,13 +9,13 @@ from scipy.special import expit
 
 from bayesreg.posterior.gibbs.families import Family, PolyaGamma, Quadratic
 from bayesreg.posterior.gibbs.rows import Rows
-from bayesreg.posterior.gibbs.scales import recentre, rescale
+from bayesreg.posterior.gibbs.scales import rescale
 from bayesreg.posterior.gibbs.schedule import plan
-from bayesreg.posterior.gibbs.selection import reselect
+from bayesreg.posterior.gibbs.selection import select
 from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.gibbs.sweep import sweep
 from bayesreg.posterior.gibbs.whitening import Basis, whiten, whitened_step
-from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
+from bayesreg.posterior.hyperpriors import SIGMA, Law
 
 
 class Chain:
@@ -26,6 +26,10 @@ class Chain:
         self.history = np.zeros(3)  # since the last plan: iterations, and sums of what `plan` goes by
         self._observe()
         self.replan()
+
+    @property
+    def seconds(self) -> float:
+        return self.schedule.seconds
 
     def fork(self) -> Self:
         """A chain with the same future, which shares only what never changes."""
@@ -78,12 +82,10 @@ class Chain:
         rng, law, family = self.rng, self.law, self.family
         state = family.refresh(rng, law, self.state)
         state = family.run(sweep, rng, law, family.rows, state)
-        if law.learned[SCALE]:
-            state = family.run(rescale, rng, law, family.rows, state)
         if self.iteration % self.schedule.select_every == 0:
-            state = family.run(reselect, rng, law, family.rows, state, self.schedule.swaps)
+            state = family.run(select, rng, law, family.rows, state, self.schedule.swaps)
         if law.learned.any():
-            recentre(rng, law, state, family.rows if law.learned[SIGMA] else None)
+            state = family.run(rescale, rng, law, family.rows, state)
         self.state, self.rotation = state, None
 
     def _whitened(self) -> None:

@@ -1,10 +1,25 @@
 """What is kept of a run: some iterations in full, and moments over all of them."""
 
 from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 
-from bayesreg.posterior.gibbs.chain import Chain
+from bayesreg.posterior.gibbs.state import State
+
+
+class Steppable(Protocol):
+    """What a run needs of a chain. `gibbs.chain.Chain` says what each does."""
+
+    state: State
+
+    @property
+    def seconds(self) -> float: ...
+    def fork(self) -> Self: ...
+    def step(self) -> None: ...
+    def warm_up(self) -> None: ...
+    def replan(self) -> None: ...
+    def inclusion(self, error: float) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -33,20 +48,20 @@ class Moments:
 class Segment:
     """A stretch of one chain."""
 
-    chain: Chain  # as it stands afterwards
+    chain: Steppable  # as it stands afterwards
     coef: np.ndarray  # (draw, column)
     hyper: np.ndarray  # (draw, slot)
     moments: Moments
 
 
-def warm_up(chain: Chain, iterations: int) -> Chain:
+def warm_up(chain: Steppable, iterations: int) -> Steppable:
     chain = chain.fork()  # a task that is run again must find its argument as it was
     for _ in range(iterations):
         chain.warm_up()
     return chain
 
 
-def record(chain: Chain, draws: int, thin: int, origin: np.ndarray, error: float) -> Segment:
+def record(chain: Steppable, draws: int, thin: int, origin: np.ndarray, error: float) -> Segment:
     """Run `thin` iterations for each of `draws` stored."""
     chain = chain.fork()
     coef, hyper = np.empty((draws, len(origin))), np.empty((draws, len(chain.state.hyper)))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesreg.columns import Columns, add, dot, weighted_sums
-from bayesreg.compiled import inner_kernel, kernel
+from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
 
 NO_GRAM = np.empty((0, 0))
 
@@ -42,7 +42,8 @@ class Rows(NamedTuple):
 
     def reweighted(self, response: np.ndarray, weights: np.ndarray) -> "Rows":
         """The same columns under another response and weights."""
-        return make_rows(self.columns, response, weights, self.ridge, self.n_obs, self.leftover)
+        sums, curvature = moments(self.columns, weights)
+        return self._replace(response=response, weights=weights, sums=sums, curvature=curvature, gram=NO_GRAM)
 
     def rotated(self, transposed: np.ndarray, response: np.ndarray, leftover: float = 0.0) -> "Rows":
         """An equivalent regression, with a dense matrix and unit weights."""
@@ -84,7 +85,7 @@ def gram(rows: Rows) -> np.ndarray:
     return (scaled @ scaled.T).toarray() - np.outer(rows.sums, shift) - np.outer(shift, centred_sums)
 
 
-def pivoted_root(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pivoted_root(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A matrix with the given Gram matrix and no spare rows, and the columns that make it triangular."""
     norms = np.sqrt(products.diagonal())
     factor, order, rank, _ = linalg.lapack.dpstrf(products / np.outer(norms, norms), tol=1e-14 * len(norms))
@@ -93,7 +94,7 @@ def pivoted_root(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def reduced(rows: Rows) -> Rows:
     """The same likelihood with no more rows than columns."""
-    root, basis = pivoted_root(gram(rows))
+    root, basis = _pivoted_root(gram(rows))
     products = correlate(rows.columns, rows.weights * rows.response)
     response = linalg.solve_triangular(root[:, basis], products[basis], trans="T")
     # From the residuals, since a difference of sums of squares would cancel when the noise is small.
@@ -113,6 +114,14 @@ def combine(columns: Columns, coef: np.ndarray, height: int) -> np.ndarray:
             shift += coef[j] * columns.shift[j]
     for i in range(height):
         out[i] -= shift
+    return out
+
+
+@inner_kernel
+def weighted_residual(rows: Rows, coef: np.ndarray) -> np.ndarray:
+    out = combine(rows.columns, coef, len(rows.response))
+    for i in range(len(out)):
+        out[i] = rows.weights[i] * (rows.response[i] - out[i])
     return out
 
 
@@ -136,7 +145,7 @@ def moments(columns: Columns, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return sums, curvature
 
 
-@inner_kernel
+@leaf_kernel
 def total_of(vector: np.ndarray) -> float:
     """``vector.sum()``, which numba neither vectorises nor compiles quickly."""
     total = 0.0

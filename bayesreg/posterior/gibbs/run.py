@@ -4,7 +4,8 @@ Each round is a set of independent tasks, so it runs on any joblib backend. Betw
 moves, and Ctrl-C loses only the round under way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,7 @@ import numpy as np
 
 from bayesreg.posterior.convergence import MAX_R_HAT, MIN_ESS_PER_CHAIN, check
 from bayesreg.posterior.draws import Draws
-from bayesreg.posterior.gibbs.chain import Chain
-from bayesreg.posterior.gibbs.record import Moments, record, warm_up
+from bayesreg.posterior.gibbs.record import Moments, Steppable, record, warm_up
 from bayesreg.posterior.gibbs.start import sampled_columns, start_chains
 from bayesreg.posterior.hyperpriors import SLOTS, Hyperpriors, hyperpriors
 from bayesreg.priors.base import Prior
@@ -38,23 +38,40 @@ def sample(
     tune: int | None = None,
     chains: int = 4,
     n_jobs: int | None = None,
-    seed: Any = None,
+    seed: int | None = None,
 ) -> Draws:
-    """Draw from the posterior.
+    """Draw from the posterior of a regression."""
+    priors = hyperpriors(problem, prior, sigma)
+    options: dict[str, Any] = {"draws": draws, "tune": tune, "chains": chains, "n_jobs": n_jobs, "seed": seed}
+    start = partial(start_chains, problem, priors)
+    return run_chains(start, priors, sampled_columns(problem), problem.n_features, **options)
+
+
+def run_chains(
+    start: Callable[[list[np.random.SeedSequence]], Sequence[Steppable]],
+    priors: Hyperpriors,
+    features: np.ndarray,
+    n_features: int,
+    *,
+    draws: int | None,
+    tune: int | None,
+    chains: int,
+    n_jobs: int | None,
+    seed: int | None,
+) -> Draws:
+    """Run the chains that `start` makes. `features` says where each of their coefficients is reported.
 
     If `draws` is None, a run that has not converged becomes warm-up for a longer one, which stores the
     same number of draws further apart.
     """
-    size = chains * problem.n_features
+    size = chains * n_features
     stored = draws or int(np.clip(MAX_STORED // size, 8, DRAWS))
     require_memory(  # twice, for the copy in the user's units
         2 * 8 * size * stored,
-        f"{chains} chains of {stored:,} draws of {problem.n_features:,} coefficients",
+        f"{chains} chains of {stored:,} draws of {n_features:,} coefficients",
         "Ask for fewer draws or chains. With draws=None, every sweep counts but only some are stored.",
     )
-    run = _Run(
-        problem, hyperpriors(problem, prior, sigma), np.random.SeedSequence(seed).spawn(chains), n_jobs
-    )
+    run = _Run(start(np.random.SeedSequence(seed).spawn(chains)), priors, features, n_features, n_jobs)
     run.warm_up(TUNE if tune is None else tune)
     if draws is not None:
         return run.draw(draws, 1)
@@ -83,21 +100,23 @@ def _shortfall(found: Draws) -> int:
     return int(np.ceil(min(2 * np.nanmax([*needs, 1.0]), 8)))  # with a margin, since these are noisy
 
 
+@dataclass
 class _Run:
-    def __init__(self, problem: Problem, priors: Hyperpriors, seeds: list, n_jobs: int | None) -> None:
-        self.chains: list[Chain] = start_chains(problem, priors, seeds)
-        self.features, self.n_features = sampled_columns(problem), problem.n_features
-        self.priors, self.n_jobs = priors, n_jobs
+    chains: Sequence[Steppable]
+    priors: Hyperpriors
+    features: np.ndarray
+    n_features: int
+    n_jobs: int | None
 
     @property
     def seconds(self) -> float:
         """The reckoned cost of one iteration of every chain."""
-        return sum(chain.schedule.seconds for chain in self.chains)
+        return sum(chain.seconds for chain in self.chains)
 
     def warm_up(self, iterations: int) -> None:
         for start, stop in self._rounds(iterations, 1, "Warming up"):
             self.chains = parallel_map(
-                partial(warm_up, iterations=stop - start), self.chains, self.n_jobs, "Chains"
+                partial(warm_up, iterations=stop - start), self.chains, self.n_jobs, None
             )
 
     def draw(self, draws: int, thin: int) -> Draws:
@@ -113,7 +132,7 @@ class _Run:
                 task = partial(
                     record, draws=stop - start, thin=thin, origin=moments.origin, error=self.priors.error
                 )
-                segments = parallel_map(task, self.chains, self.n_jobs, "Chains")
+                segments = parallel_map(task, self.chains, self.n_jobs, None)
                 for index, segment in enumerate(segments):
                     coef[index, start:stop][:, self.features] = segment.coef[:, :n_sampled]
                     last[index, start:stop], hyper[index, start:stop] = segment.coef[:, -1], segment.hyper

@@ -5,7 +5,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from numpy.random import Generator
 from scipy.special import erfcx
 
-from bayesreg.compiled import inner_kernel, kernel
+from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
 
 
 def _fit_mills_ratio(degree: int = 20) -> tuple[float, ...]:
@@ -21,7 +21,7 @@ def _fit_mills_ratio(degree: int = 20) -> tuple[float, ...]:
 _MILLS = np.array(_fit_mills_ratio())
 
 
-@inner_kernel
+@leaf_kernel
 def mills(a: float) -> float:
     """The normal tail beyond ``a >= 0``, over the density there. Four times faster than erfc and exp."""
     inverse = 1 / (a + 4)
@@ -32,7 +32,7 @@ def mills(a: float) -> float:
     return (even + t * odd) * inverse
 
 
-@inner_kernel
+@leaf_kernel
 def draw_excess(rng: Generator, a: float) -> float:
     """By how much a standard normal exceeds `a`, given that it does (Robert 1995)."""
     while a < -0.5:
@@ -46,7 +46,7 @@ def draw_excess(rng: Generator, a: float) -> float:
             return excess
 
 
-@inner_kernel
+@leaf_kernel
 def draw_index(rng: Generator, cumulative: np.ndarray, size: int) -> int:
     """An index below `size`, from the running totals of unnormalised probabilities."""
     level, index = rng.random() * cumulative[size - 1], 0
@@ -66,7 +66,7 @@ def shuffled(rng: Generator, size: int) -> np.ndarray:
     return order
 
 
-@inner_kernel
+@leaf_kernel
 def draw_coefficient(
     rng: Generator,
     gradient: float,
@@ -98,7 +98,7 @@ def draw_coefficient(
     return sign * error * draw_excess(rng, rates[piece >> 1] * error - sign * z), 1 - scratch[1] / total
 
 
-@inner_kernel
+@leaf_kernel
 def draw_variance(rng: Generator, coef: float, scale: float) -> float:
     """The variance of the normal that gave `coef`, where a Laplace is a normal with exponential variance.
 
@@ -129,7 +129,7 @@ def draw_polya_gamma(rng: Generator, counts: np.ndarray, tilts: np.ndarray) -> n
     return out
 
 
-@inner_kernel
+@leaf_kernel
 def _theta_deficit(x: float) -> float:
     """``1 - sum((-1)**m * exp(-m**2 / (2 * x)))`` over all integers, by the faster of its two series."""
     if x < 1 / (2 * np.pi):

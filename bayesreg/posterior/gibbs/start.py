@@ -5,7 +5,7 @@ import numpy as np
 from bayesreg.columns import Columns
 from bayesreg.posterior.gibbs.chain import Chain
 from bayesreg.posterior.gibbs.families import make_family
-from bayesreg.posterior.gibbs.rows import make_rows, pivoted_root
+from bayesreg.posterior.gibbs.rows import make_rows
 from bayesreg.posterior.gibbs.state import make_state, mixture_at
 from bayesreg.posterior.hyperpriors import Hyperpriors
 from bayesreg.problem import Problem
@@ -20,7 +20,6 @@ def start_chains(
     problem: Problem, hyperpriors: Hyperpriors, seeds: list[np.random.SeedSequence]
 ) -> list[Chain]:
     """Chains that start apart, each from its own draw of the hyperparameters and coefficients."""
-    _refuse_improper(problem)
     ridge, offset = np.zeros(problem.unshrunk.sum()), problem.offset
     if hyperpriors.intercept is not None:
         center, spread = hyperpriors.intercept
@@ -49,12 +48,3 @@ def _columns(problem: Problem) -> Columns:
         return columns
     values, rows, starts, shift = problem.design.columns(which)
     return Columns(values, rows, np.append(starts, starts[-1]), np.append(shift, -1.0))
-
-
-def _refuse_improper(problem: Problem) -> None:
-    free = np.flatnonzero(problem.unshrunk)
-    if len(free) and len(basis := pivoted_root(problem.design.gram(free))[1]) < len(free):
-        raise ValueError(
-            f"Column {np.delete(free, basis)[0]} is a combination of other columns whose penalty_factor is 0, "
-            "so under their flat prior there is no posterior. Drop it, or give it a positive penalty_factor."
-        )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.compiled import inner_kernel, kernel
+from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
 from bayesreg.posterior.gibbs.scalars import draw_index, draw_variance
 from bayesreg.posterior.hyperpriors import PROB, SCALE, SHAPE, SLAB, Law
 
@@ -39,7 +39,7 @@ class Mixture(NamedTuple):
     scales: np.ndarray  # ascending
     weights: np.ndarray
     idle: np.ndarray  # for each narrow component, the probability of having no slab part
-    bulk: float  # the total weight of the narrow components
+    bulk: np.ndarray  # and the running total of their weights
 
 
 def make_state(rng: Generator, law: Law, hyper: np.ndarray, coef: np.ndarray, n_shrunk: int) -> State:
@@ -55,28 +55,33 @@ def make_state(rng: Generator, law: Law, hyper: np.ndarray, coef: np.ndarray, n_
 @inner_kernel
 def mixture_at(law: Law, hyper: np.ndarray) -> Mixture:
     size = len(law.nodes)
-    scales, weights, idle = np.empty(size), np.empty(size), np.empty(law.n_narrow)
-    if law.spike_and_slab:
-        scales[0], scales[1], weights[0], weights[1] = hyper[SCALE], hyper[SLAB], 1 - hyper[PROB], hyper[PROB]
-    else:
-        for k in range(size):
+    mixture = Mixture(np.empty(size), np.empty(size), np.empty(law.n_narrow), np.empty(law.n_narrow))
+    fill_mixture(law, hyper, mixture)
+    return mixture
+
+
+@leaf_kernel
+def fill_mixture(law: Law, hyper: np.ndarray, mixture: Mixture) -> None:
+    scales, weights, idle, bulk = mixture
+    total = narrow = overlap = 0.0
+    for k in range(len(scales)):
+        if law.spike_and_slab:
+            scales[k], weights[k] = (hyper[SLAB], hyper[PROB]) if k else (hyper[SCALE], 1 - hyper[PROB])
+        else:
             scales[k] = hyper[SCALE] * law.nodes[k]
             weights[k] = law.masses[k] * (law.nodes[k] ** (1 - hyper[SHAPE]) if law.learned[SHAPE] else 1.0)
-    total = bulk = overlap = 0.0
-    for k in range(size):
         total += weights[k]
-    for k in range(size):
+    for k in range(len(scales)):
         weights[k] /= total
         if k < law.n_narrow:
-            bulk += weights[k]
+            bulk[k] = narrow = narrow + weights[k]
         else:
             overlap += weights[k] / scales[k] ** 2
     for k in range(law.n_narrow):
-        idle[k] = bulk + overlap * scales[k] ** 2
-    return Mixture(scales, weights, idle, bulk)
+        idle[k] = narrow + overlap * scales[k] ** 2
 
 
-@inner_kernel
+@leaf_kernel
 def slab_odds(mixture: Mixture, narrow: int, wide: int) -> float:
     """The prior odds of a slab part from component `wide`, against none."""
     ratio = mixture.scales[narrow] / mixture.scales[wide]
@@ -86,11 +91,8 @@ def slab_odds(mixture: Mixture, narrow: int, wide: int) -> float:
 @kernel
 def split(rng: Generator, law: Law, state: State) -> None:
     """Draw the two parts and their components afresh, given their sums."""
-    scales, weights, _, _ = mixture_at(law, state.hyper)
-    size, dense, slab = len(scales), state.dense, state.slab
-    bulk, posterior = np.empty(law.n_narrow), np.empty(size)
-    for k in range(law.n_narrow):
-        bulk[k] = weights[k] + (bulk[k - 1] if k else 0.0)
+    scales, weights, _, bulk = mixture_at(law, state.hyper)
+    size, dense, slab, posterior = len(scales), state.dense, state.slab, np.empty(len(scales))
     for j in range(len(state.narrow)):
         coef = dense[j] + slab[j]
         total = 0.0

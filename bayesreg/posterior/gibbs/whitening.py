@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesreg.compiled import kernel
-from bayesreg.posterior.gibbs.rows import Rows, combine, correlate, is_tall, reduced
+from bayesreg.posterior.gibbs.rows import Rows, combine, correlate, is_tall, reduced, weighted_residual
 from bayesreg.posterior.gibbs.scalars import draw_variance
-from bayesreg.posterior.gibbs.scales import Evidence, update
+from bayesreg.posterior.gibbs.scales import MARGINAL, Evidence, update
 from bayesreg.posterior.gibbs.selection import select
 from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
@@ -42,30 +42,43 @@ def whiten(rng: Generator, law: Law, rows: Rows, state: State) -> tuple[Rows, Ba
 
 def whitened_step(rng: Generator, law: Law, rows: Rows, state: State, basis: Basis, swaps: int) -> None:
     """Update the hyperparameters and the slab, in either order, and then draw the dense parts."""
-    height, hyper = len(rows.response), state.hyper
-
-    def residual() -> np.ndarray:
-        return rows.response - combine(rows.columns, state.slab, height)
-
-    def weights() -> np.ndarray:
-        return 1 / (rows.variance * hyper[SIGMA] ** 2 + hyper[SCALE] ** 2 * basis.spectrum)
-
+    state.dense[:] = 0.0
     for slab_turn in (True, False) if rng.random() < 0.5 else (False, True):
         if slab_turn:
-            select(rng, law, rows.reweighted(rows.response, weights()), state, rows.response, 1.0, swaps)
+            weights = _noise_shares(basis.spectrum, rows.variance, state.hyper)
+            select(rng, law, rows.reweighted(rows.response, weights), state, swaps)
         else:
+            residual = rows.response - combine(rows.columns, state.slab, len(rows.response))
             evidence = Evidence(
-                residual(), np.zeros(height), basis.spectrum, rows.leftover, rows.n_obs, rows.variance
+                residual, basis.spectrum, basis.balance, 0.0, rows.leftover, rows.n_obs, rows.variance
             )
-            update(rng, law, state, evidence, False, basis.balance)
+            update(rng, law, state, evidence, MARGINAL)
+    _draw_dense(rows, state, basis, rng.standard_normal(len(state.dense) + len(rows.response)))
 
-    # A draw from the prior, corrected towards the data (Bhattacharya, Chakraborty and Mallick 2016).
-    variances = hyper[SCALE] ** 2 * basis.variances
-    dense = np.sqrt(variances) * rng.standard_normal(len(variances))
-    imitation = combine(rows.columns, dense, height) + rng.normal(
-        0, np.sqrt(rows.variance) * hyper[SIGMA], height
-    )
-    state.dense[:] = dense + variances * correlate(rows.columns, weights() * (residual() - imitation))
+
+@kernel
+def _noise_shares(spectrum: np.ndarray, variance: float, hyper: np.ndarray) -> np.ndarray:
+    """How much of each rotated row's variance is noise, which is the row's weight."""
+    shares, ratio = np.empty(len(spectrum)), hyper[SCALE] ** 2 / (variance * hyper[SIGMA] ** 2)
+    for i in range(len(spectrum)):
+        shares[i] = 1 / (1 + ratio * spectrum[i])
+    return shares
+
+
+@kernel
+def _draw_dense(rows: Rows, state: State, basis: Basis, normals: np.ndarray) -> None:
+    """A draw from the prior, corrected towards the data (Bhattacharya, Chakraborty and Mallick 2016)."""
+    scale, noise = state.hyper[SCALE], np.sqrt(rows.variance) * state.hyper[SIGMA]
+    coef, shares = np.empty(len(state.dense)), _noise_shares(basis.spectrum, rows.variance, state.hyper)
+    for j in range(len(coef)):
+        state.dense[j] = scale * np.sqrt(basis.variances[j]) * normals[j]
+        coef[j] = state.dense[j] + state.slab[j]
+    miss = weighted_residual(rows, coef)
+    for i in range(len(miss)):
+        miss[i] = shares[i] * (miss[i] - noise * normals[len(coef) + i])
+    correction = correlate(rows.columns, miss)
+    for j in range(len(coef)):
+        state.dense[j] += (scale / noise) ** 2 * basis.variances[j] * correction[j]
 
 
 @kernel
