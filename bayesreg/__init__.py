@@ -9,8 +9,12 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "estimators.mode": ["MAPClassifier", "MAPRegressor"],
+    "map.paths": ["oracle", "path"],
     "estimators.posterior": ["PosteriorClassifier", "PosteriorRegressor"],
     "posterior.models": ["linear_model", "logistic_model", "poisson_model"],
+    "estimators.graph": ["MAPGraph", "PosteriorGraph"],
+    "graph.model": ["graph_model"],
     "priors.base": ["Penalty", "Prior"],
     "priors.mixtures": ["DoublePareto", "Laplace", "LaplaceMixture", "SpikeSlabLasso"],
     "priors.penalties": ["L0", "L1", "MCP", "SCAD", "SICA", "CappedL1", "LogShift", "Lp", "SmoothedLp"],

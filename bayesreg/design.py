@@ -85,9 +85,11 @@ class Design(ABC):
         changed.inverse_scale, changed.mean_square = self.inverse_scale * factor, self.mean_square * factor**2
         return changed
 
-    def reweighted(self, weights: np.ndarray) -> "Design":
+    def reweighted(self, weights: np.ndarray, threads: int | None = None) -> "Design":
         """The design in the same units, centred under other weights."""
-        plain = type(self)(self.X, weights, centered=self.centered, standardize=False, threads=self.threads)
+        plain = type(self)(
+            self.X, weights, centered=self.centered, standardize=False, threads=threads or self.threads
+        )
         return plain.rescaled(self.inverse_scale)
 
     def restricted(self, which: np.ndarray) -> "Design":
@@ -125,11 +127,11 @@ class DenseDesign(Design):
     def apply(self, coefs: np.ndarray, which: np.ndarray) -> np.ndarray:
         return np.concatenate([coefs @ block for _, block in self.row_blocks(which)], axis=-1)
 
-    def gram(self, which: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
+    def gram(self, which: np.ndarray, others: np.ndarray | None = None, dtype: Any = float) -> np.ndarray:
         both = which if others is None else np.concatenate([which, others])
         uneven = np.ptp(self.weights) > 0
         total = np.zeros((len(which), len(which if others is None else others)))
-        for rows, block in self.row_blocks(both):
+        for rows, block in self.row_blocks(both, dtype):
             if uneven:
                 block *= np.sqrt(self.weights[rows])
             total += block[: len(which)] @ (block if others is None else block[len(which) :]).T

@@ -110,3 +110,24 @@ def _first_text_column(X: Any, names: np.ndarray | None) -> Any:
             column.astype(float)
         except (TypeError, ValueError):
             return j if names is None else names[j]
+
+
+def as_positions(columns: Any, name: str, n_features: int, names: np.ndarray | None) -> np.ndarray:
+    """The positions of columns given by a mask, by position or by name."""
+    columns = np.asarray(columns)
+    if columns.dtype.kind in "OU":
+        known = {} if names is None else {label: j for j, label in enumerate(names)}
+        if unknown := [str(label) for label in columns if label not in known]:
+            raise ValueError(f"{name} names a column that X lacks: {unknown[0]!r}.")
+        columns = np.array([known[label] for label in columns])
+    try:
+        return np.unique(np.arange(n_features)[columns if columns.size else []])
+    except IndexError as error:
+        raise ValueError(f"{name} must be a mask, positions or names of X's columns: {error}") from None
+
+
+def check_positive(**values: Any) -> None:
+    """Refuse any of the named options that is given and is not a positive number."""
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, int | float | np.number) and value > 0):
+            raise ValueError(f"{name} must be a positive number, not {value!r}.")

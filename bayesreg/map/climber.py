@@ -10,18 +10,18 @@ import numpy as np
 
 from bayesreg.compiled import address
 from bayesreg.map.descent import ABSOLUTE_VALUE
-from bayesreg.map.ladder import Ladder, Track
+from bayesreg.map.ladder import Ladder, Solution, Track
 from bayesreg.map.rungs import Features, Rungs
-from bayesreg.map.screening import screen
+from bayesreg.map.screening import Forecast, screen
 from bayesreg.map.working_set import working_set
 from bayesreg.priors.prox import thresholds
 from bayesreg.problem import Problem
 
-PATH_TOLERANCE = 1e-4  # violation of optimality, relative to the penalty
+PATH_TOLERANCE = 2e-4  # violation of optimality, relative to the penalty
 MAX_SWEEPS = 100_000  # for one rung
 _WORK_PER_CALL = 5e8  # multiplications in one compiled call, after which Python can see Ctrl-C
 _BATCH_ENTRIES = 2**23  # of the scores held at once
-P = dict(first=16, most=40, base=64, grow=1.0, near=0.8, keep=0.6)
+P = dict(first=24, most=34, base=64, grow=1.0, near=0.85, keep=0.7)
 
 
 class Climber:
@@ -29,33 +29,45 @@ class Climber:
 
     Attributes
     ----------
-    coef, intercept, loss
-        The present solution on the standardised scale, and its mean loss.
-    null_gradient, null_loss, null_curvature
-        The negative gradient, the loss and the mean curvature of a row where it began.
+    null, null_gradient, null_loss, null_curvature
+        That first solution, and the negative gradient, the mean loss and a row's mean curvature there.
+    spread
+        The root mean square of that solution's residuals.
+    sweeps
+        The work done so far.
     """
 
     def __init__(self, problem: Problem, max_sweeps: int = MAX_SWEEPS) -> None:
         self.problem, self.max_sweeps, self.sweeps = problem, max_sweeps, 0
-        self.members = working_set(problem)
-        self.coef, self.intercept = np.zeros(problem.n_features), self.members.intercept
-        self.size = np.sqrt(problem.design.mean_square)
-        self._measure_rows()
+        self._members = working_set(problem)
+        self._size = np.sqrt(problem.design.mean_square)
+        self.go_to(Solution(np.zeros(problem.n_features), self._members.intercept))
+        score = self._measure_rows()
         if problem.unshrunk.any() or (problem.offset.any() and not problem.is_gaussian):
-            self.score, self.gradient = np.zeros(len(problem.y)), np.zeros(problem.n_features)
-            self.climb(Ladder.lasso(1.0), 1e-9, factor=np.where(problem.unshrunk, 0.0, np.inf))
-            self._measure_rows()
-        self.gradient = self.null_gradient = problem.design.correlate(self.score)
-        self.null_loss, self._null = self.loss, (self.coef.copy(), self.intercept, self.score)
+            self._known = np.zeros(len(score)), np.zeros(problem.n_features)
+            self.fit_support(np.flatnonzero(problem.unshrunk))
+            score = self._measure_rows()
+        self.null, self.null_gradient = self.solution, problem.design.correlate(score)
+        self._known = self._null_known = score, self.null_gradient
+        self._plain = self._features(problem.penalty_factor)
 
-    def restart(self, coef: np.ndarray | None = None, intercept: float | None = None) -> None:
-        """Go to the given solution, or back to the beginning."""
-        if coef is None:
-            coef, self.intercept, self.score = self._null
-            self.gradient, self.loss = self.null_gradient, self.null_loss
-        self.coef = np.where(self.size > 0, coef, 0.0)
-        if intercept is not None:
-            self.intercept = intercept
+    @property
+    def solution(self) -> Solution:
+        """The present solution, on the standardised scale."""
+        return Solution(self._coef.copy(), self._intercept)
+
+    def go_to(self, solution: Solution) -> None:
+        self._coef, self._intercept = solution.coef.copy(), float(solution.intercept)
+
+    def restart(self) -> None:
+        self.go_to(self.null)
+        self._known = self._null_known
+
+    def fit_support(self, support: np.ndarray, lam: float = 0.0, tol: float = 1e-7) -> Track:
+        """The lasso on the unshrunk columns and `support` alone; by default, maximum likelihood."""
+        factor = np.where(self.problem.penalty_factor == 0, 0.0, np.inf)
+        factor[support] = self.problem.penalty_factor[support] * (lam > 0)
+        return self.climb(Ladder.lasso(lam), tol, factor)
 
     def climb(self, ladder: Ladder, tol: float = PATH_TOLERANCE, factor: np.ndarray | None = None) -> Track:
         """Solve every rung. `factor` overrides the penalty factors; an infinite one excludes its column."""
@@ -65,93 +77,86 @@ class Climber:
         self, ladder: Ladder, tol: float = PATH_TOLERANCE, factor: np.ndarray | None = None
     ) -> Iterator[Track]:
         """`climb` in pieces, for callers that may stop early."""
-        features, kinds = self._features(factor)
+        features, kinds = self._plain if factor is None else self._features(factor)
         rungs = self._rungs(ladder, kinds, tol)
-        members, design = self.members, self.problem.design
-        eligible = (self.size > 0) & (features.factor < np.inf)
-        self.coef[~eligible] = 0.0
-        at, spent, retries, urgent = 0, 0, 0, np.empty(0, np.intp)
-        length, longest = P["first"], min(P["most"], max(_BATCH_ENTRIES // design.shape[0], 1))
+        members, design = self._members, self.problem.design
+        eligible = (self._size > 0) & (features.factor < np.inf)
+        self._coef[~eligible] = 0.0
+        forecast = Forecast(self._known[1], rungs.gates, features, eligible)
+        longest = min(P["most"], max(_BATCH_ENTRIES // design.shape[0], 1))
+        at, length, spent, retries = 0, P["first"], 0, 0
         while at < len(ladder):
-            run = Rungs(rungs.formula, *(field[at : at + min(length, longest)] for field in rungs[1:]))
-            self._choose_members(run.gates[-1], features, eligible, urgent, shed=retries == 0)
+            stop = min(at + min(length, longest), len(ladder))
+            run = Rungs(rungs.formula, *(field[at:stop] for field in rungs[1:]))
+            needed = eligible & ((self._coef != 0) | (features.factor == 0))
+            self._choose_members(forecast.nearness(stop - 1), forecast.urgent, needed, shed=retries == 0)
             index = members.index
             budget = max(min(int(_WORK_PER_CALL / (members.sweep_cost + 1)), self.max_sweeps - spent), 1)
             local = Features(*(field[index] for field in features))
-            batch = members.solve(self.coef[index], self.intercept, run, local, budget)
+            batch = members.solve(self._coef[index], self._intercept, run, local, budget)
             self.sweeps += batch.sweeps
 
-            outside = eligible.copy()
+            outside, count = eligible.copy(), len(batch.coefs)
             outside[index] = False
-            count = good = len(batch.coefs)
-            known = self.score, self.gradient
-            self.gradient, suspects, excess = screen(design, batch.scores, known, run, features, outside)
-            self.score, urgent = batch.scores[-1], suspects[:0]
-            if len(failed := np.flatnonzero((excess > 0).any(axis=1))):
-                good = failed[0]
-                urgency = np.where(excess[good] > 0, 1e6 * (1 + excess[good]), excess.max(axis=0))
-                urgent = suspects[np.argsort(-urgency, kind="stable")[: np.count_nonzero(urgency > 0)]]
+            good = count
+            if outside.any():
+                gradient, good, urgent = screen(design, batch.scores, self._known, run, features, outside)
+                self._known = batch.scores[-1], gradient
+                forecast.observe(at + count - 1, gradient, urgent)
 
-            spent = spent + batch.sweeps if min(good, batch.solved) == 0 else 0
-            saturated = good == count and batch.losses[-1] <= members.saturated_loss
-            if not (saturated or spent >= self.max_sweeps):
-                kept = min(good, batch.solved)
-            else:
-                kept, spent = max(good, 1), 0
+            finished = min(good, batch.solved)
+            spent = 0 if finished else spent + batch.sweeps
+            kept = finished or int(spent >= self.max_sweeps)
             retries = 0 if kept else retries + 1
             # A nonconvex rung that missed a column is redone from the last good one, lest the miss stick.
-            last = (
-                kept - 1 if kept < count and good < count and run.concavity[0] > 0 and retries < 2 else kept
-            )
-            if (last := min(last, count - 1)) >= 0:
-                self.coef[index], self.intercept = batch.coefs[last], batch.intercepts[last]
-                self.loss = batch.losses[last]
+            redo = good < count and run.concavity[0] > 0 and retries < 2
+            if (resume := min(kept - redo, count - 1)) >= 0:
+                self._coef[index], self._intercept = batch.coefs[resume], float(batch.intercepts[resume])
             if kept:
-                converged = np.arange(kept) < (kept if saturated else min(good, batch.solved))
                 pieces = batch.coefs[:kept], batch.intercepts[:kept], batch.losses[:kept]
-                yield Track(len(self.coef), index, *pieces, converged, bool(saturated))
-            if saturated:
-                return
-            at += kept
-            length = 2 * length if good == count else max(count - good, length // 2, 4) if retries < 2 else 1
+                yield Track(len(self._coef), index, *pieces, np.full(kept, finished > 0))
+                at, spent = at + kept, 0
+            length = 1 if retries > 1 else 2 * count if good == count else max(count - good // 2, 4)
 
-    def gates(self, ladder: Ladder) -> tuple[np.ndarray, np.ndarray]:
-        """For each rung and kind of column, the gradient at which it enters; and where it is now."""
-        features, kinds = self._features(None)
-        shrunk = self.problem.shrunk
-        pressure = np.zeros(len(kinds))
+    def headroom(self, ladder: Ladder) -> np.ndarray:
+        """For each rung, how many times over it holds every shrunk column of `null` at zero."""
+        (features, kinds), shrunk = self._plain, self.problem.shrunk
+        pressure = np.full(len(kinds), 1e-300)
         np.maximum.at(
             pressure, features.kind[shrunk], np.abs(self.null_gradient[shrunk]) / features.factor[shrunk]
         )
-        return self._rungs(ladder, kinds, 0.0).gates, pressure
+        return (self._rungs(ladder, kinds, 0.0).gates / pressure).min(axis=1)
 
-    def _measure_rows(self) -> None:
+    def _measure_rows(self) -> np.ndarray:
         problem, weights = self.problem, self.problem.design.weights
-        eta = np.where(weights > 0, problem.predictor(self.coef, self.intercept), 0.0)
-        loss, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
-        self.loss, self.score = float(weights @ loss), -weights * slope
+        eta = problem.offset + self._intercept
+        if self._coef.any():
+            eta = problem.predictor(self._coef, self._intercept)
+        loss, slope, curvature = problem.likelihood.formula(eta * (weights > 0), (problem.y,))
+        self.null_loss, self.spread = float(weights @ loss), float(np.sqrt(weights @ slope**2))
         self.null_curvature = 1.0 if problem.is_gaussian else max(float(weights @ curvature), 1e-12)
-        self.spread = float(np.sqrt(weights @ slope**2))
-        self._rounding = 1e-14 * float(np.sqrt(weights @ problem.y**2)) + 1e-300
+        # Gradients cannot be more exact than this. The Gram matrix's residuals are centred first.
+        scale = (
+            self.spread if problem.is_gaussian and not problem.design.is_sparse else np.abs(problem.y).max()
+        )
+        self._rounding = max(getattr(self, "_rounding", 1e-300), 1e-13 * float(scale))
+        return -weights * slope
 
-    def _features(self, factor: np.ndarray | None) -> tuple[Features, np.ndarray]:
-        """The features, and for each kind its largest ratio of factor to curvature and least to size."""
-        factor = self.problem.penalty_factor if factor is None else factor
+    def _features(self, factor: np.ndarray) -> tuple[Features, np.ndarray]:
+        """The features; and for each kind, its largest factor over curvature and a typical one over size."""
         stiffness = self.null_curvature * self.problem.design.mean_square
         kind, kinds = np.zeros(len(factor), np.intp), np.array([[1.0, 0.0]])
         shrunk = (stiffness > 0) & (factor > 0) & (factor < np.inf)
         if shrunk.any():
-            ratio = factor[shrunk] / stiffness[shrunk]
-            steps = ratio.max(keepdims=True)
-            if ratio.min() < steps[0] * (1 - 1e-9):
+            ratio, per_size = factor[shrunk] / stiffness[shrunk], factor[shrunk] / self._size[shrunk]
+            steps, typical = ratio.max(keepdims=True), per_size[0]
+            if ratio.min() < steps[0] * (1 - 1e-9):  # eight kinds to each doubling
                 levels, kind[shrunk] = np.unique(
                     np.floor(8 * np.log2(steps / ratio) + 1e-6), return_inverse=True
                 )
-                steps = steps / 2 ** (levels / 8)
-            kinds = np.column_stack(
-                [steps, np.full(len(steps), np.median(factor[shrunk] / self.size[shrunk]))]
-            )
-        return Features(factor, kind, self.size, stiffness), kinds
+                steps, typical = steps / 2 ** (levels / 8), np.median(per_size)
+            kinds = np.column_stack([steps, np.full(len(steps), typical)])
+        return Features(factor, kind, self._size, stiffness), kinds
 
     def _rungs(self, ladder: Ladder, kinds: np.ndarray, tol: float) -> Rungs:
         if ladder.formula is None:
@@ -159,27 +164,25 @@ class Climber:
         else:
             formula, steps = address(ladder.formula), np.outer(ladder.strength, kinds[:, 0])
             gates = thresholds(formula, ladder.params, ladder.concavity, steps) / kinds[:, 0]
-        level = np.clip((gates * kinds[:, 1]).min(axis=1), 1e-4 * self.spread, self.spread)
-        return Rungs(
-            formula, ladder.params, ladder.concavity, ladder.strength, gates, tol * level + self._rounding
-        )
+        level = np.clip((gates * kinds[:, 1]).min(axis=1), 1e-6 * self.spread, self.spread)
+        tolerance = tol * level + self._rounding
+        return Rungs(formula, ladder.params, ladder.concavity, ladder.strength, gates, tolerance)
 
     def _choose_members(
-        self, gates: np.ndarray, features: Features, eligible: np.ndarray, urgent: np.ndarray, shed: bool
+        self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool
     ) -> None:
-        """Keep the columns in use, and add those nearest to their gates."""
-        index = self.members.index
-        with np.errstate(divide="ignore", invalid="ignore"):
-            nearness = np.abs(self.gradient) / (gates[features.kind] * features.factor)
-        needed = eligible & ((self.coef != 0) | (features.factor == 0))
-        nearness[~(eligible & (nearness > 0))] = 0.0
-        room = P["base"] + int(P["grow"] * np.count_nonzero(needed))
-        nearness[urgent[:room]] = 1e300 / np.arange(1, len(urgent[:room]) + 1)
-        nearness[needed] = np.inf
-        keep = eligible[index]
-        if shed and len(stale := np.flatnonzero(nearness[index] < P["keep"])) > len(index) // 4:
-            keep[stale] = False
+        """Keep the columns in use, and add those nearest to their gates, the nearest first.
+
+        That order is the order of descent, which therefore does not depend on the order of X's columns.
+        """
+        index, room = self._members.index, P["base"] + int(P["grow"] * np.count_nonzero(needed))
+        urgent = urgent[:room]
+        nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
+        nearness[needed] = 1e301 + 1e301 * np.tanh(np.abs(self._coef[needed]) / (1e3 * self.spread + 1e-300))
+        keep = nearness[index] >= 0
+        if shed and np.count_nonzero(stale := nearness[index] < P["keep"]) > len(index) // 4:
+            keep = ~stale
         nearness[index] = 0.0
         new = np.flatnonzero(nearness > P["near"])
         new = new[np.argsort(-nearness[new], kind="stable")[: room + np.count_nonzero(needed[new])]]
-        self.members.update(keep, new)
+        self._members.update(keep, new)

@@ -1,13 +1,19 @@
 """A ladder is a sequence of penalties. A track is the sequence of solutions along it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg.priors.base import Penalty
+from bayesreg.priors.mixtures import Laplace
 from bayesreg.priors.penalties import L1
+
+
+class Solution(NamedTuple):
+    coef: np.ndarray
+    intercept: float
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,12 @@ class Ladder:
     @classmethod
     def of(cls, penalties: Sequence[Penalty], strength: Any = 1.0) -> "Ladder":
         """A rung for each penalty, or for each strength of one penalty."""
+        if type(penalties[0]) in (L1, Laplace):
+            return cls.lasso(np.multiply([penalty.slope(0.0) for penalty in penalties], strength))
         params = np.array([penalty.params() for penalty in penalties])
         concavity, strength = np.broadcast_arrays([penalty.concavity() for penalty in penalties], strength)
         params = np.broadcast_to(params, (len(strength), params.shape[1]))
+        strength = strength * (getattr(penalties[0], "lam", 1) != 0)  # or Lp's slope at zero is 0 * inf
         return cls(penalties[0].formula, params.copy(), concavity.astype(float), strength.astype(float))
 
     @classmethod
@@ -51,9 +60,6 @@ class Ladder:
     def __getitem__(self, rungs: Any) -> "Ladder":
         return Ladder(self.formula, self.params[rungs], self.concavity[rungs], self.strength[rungs])
 
-    def scaled(self, factor: Any) -> "Ladder":
-        return replace(self, strength=self.strength * factor)
-
 
 @dataclass(frozen=True)
 class Track:
@@ -65,19 +71,22 @@ class Track:
     intercepts: np.ndarray
     losses: np.ndarray  # means over the rows
     converged: np.ndarray
-    saturated: bool  # the ladder was cut short at a fit that separates the classes
 
     def __len__(self) -> int:
         return len(self.intercepts)
+
+    def __getitem__(self, rungs: slice) -> "Track":
+        pieces = self.values[rungs], self.intercepts[rungs], self.losses[rungs], self.converged[rungs]
+        return Track(self.n_features, self.columns, *pieces)
 
     @property
     def sizes(self) -> np.ndarray:
         return np.count_nonzero(self.values, axis=1)
 
-    def coef(self, rung: int) -> np.ndarray:
+    def solution(self, rung: int) -> Solution:
         coef = np.zeros(self.n_features)
         coef[self.columns] = self.values[rung]
-        return coef
+        return Solution(coef, float(self.intercepts[rung]))
 
     @classmethod
     def join(cls, parts: Sequence["Track"]) -> "Track":
@@ -93,4 +102,4 @@ class Track:
             np.concatenate([getattr(part, name) for part in parts])
             for name in ("intercepts", "losses", "converged")
         )
-        return cls(parts[0].n_features, columns, values, intercepts, losses, converged, parts[-1].saturated)
+        return cls(parts[0].n_features, columns, values, intercepts, losses, converged)

@@ -37,7 +37,6 @@ class Rows(NamedTuple):
     y: np.ndarray
     weights: np.ndarray
     fit_intercept: bool
-    saturated_loss: float  # a fit this good separates the classes, and has no finite optimum
 
 
 @kernel
@@ -100,7 +99,7 @@ def climb_newton(
         for j in range(size + 1):
             trial[j] = coef[j] + _extrapolate(coefs, rung, j, shrinkage)
         damping, steps, at_rest = 1.0, 0, False
-        while not at_rest and sweeps < budget and loss > rows.saturated_loss:
+        while not at_rest and sweeps < budget:
             rise = _advance(columns, shrinkage, coef, trial, eta, trial_eta) - loss
             trial_loss = _expand(rows, trial_eta, score, curvature)
             if rise + trial_loss <= 1e-13 * abs(loss):

@@ -19,12 +19,12 @@ def screen(
     rungs: Rungs,
     features: Features,
     outside: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, int, np.ndarray]:
     """Find the `outside` columns that should not have been left at zero.
 
     Each row of `scores` is one rung's negative gradient in the linear predictor. `known` is an earlier
-    score with its gradient. Returns the last rung's gradient, some columns, and for each rung how far
-    their gradients are past their gates. No other column is past its gate on any rung.
+    score with its gradient. Returns the last rung's gradient, how many rungs pass before one fails, and
+    the columns past their gates on any rung, most urgent first.
     """
     count = len(scores)
     anchors = scores[sorted({(count - 1) // 3, 2 * (count - 1) // 3, count - 1})]
@@ -43,9 +43,44 @@ def screen(
 
     gates = np.ascontiguousarray(rungs.gates[:count].T)
     suspects = np.flatnonzero(_may_violate(coordinates, products, slack, gates, features, outside))
+    if len(suspects) == 0:
+        return gradients[-1], count, suspects
     limit = gates[features.kind[suspects]].T * features.factor[suspects]
     limit += np.outer(rungs.tolerance[:count], features.size[suspects])
-    return gradients[-1], suspects, np.abs(design.correlate(scores, suspects)) / limit - 1
+    excess = np.abs(design.correlate(scores, suspects)) / limit
+    failing = excess > 1
+    guilty = np.flatnonzero(failing.any(axis=0))
+    first = failing[:, guilty].argmax(axis=0)
+    order = np.lexsort([-excess[first, guilty], first])
+    return gradients[-1], int(first.min(initial=count)), suspects[guilty[order]]
+
+
+class Forecast:
+    """Predicts each column's gradient over its gate on a coming rung, from the last two seen."""
+
+    def __init__(
+        self, gradient: np.ndarray, gates: np.ndarray, features: Features, eligible: np.ndarray
+    ) -> None:
+        self._gates, self._kind, self._excluded = np.maximum(gates, 1e-100), features.kind, ~eligible
+        self._scale = np.divide(1, features.factor, out=np.zeros(len(eligible)), where=features.factor > 0)
+        self._seen = [(-1, gradient * self._scale)]
+        self.urgent = np.empty(0, np.intp)
+
+    def observe(self, rung: int, gradient: np.ndarray, urgent: np.ndarray) -> None:
+        earlier = [seen for seen in self._seen if seen[0] < rung]
+        self._seen, self.urgent = [*earlier[-1:], (rung, gradient * self._scale)], urgent
+
+    def nearness(self, rung: int) -> np.ndarray:
+        """Above 1 for a column that is expected to enter, and negative for one that may not."""
+        (before, earlier), (last, gradient) = self._seen[0], self._seen[-1]
+        level = self._gates[:, 0]
+        if last >= 0 and (span := level[last] - level[max(before, 0)]) < 0:
+            # The lasso's gradients are piecewise linear in its penalty.
+            gradient = gradient + (gradient - earlier) * min((level[rung] - level[last]) / span, 2.0)
+        gates = self._gates[rung]
+        nearness = np.abs(gradient) / (gates[0] if len(gates) == 1 else gates[self._kind])
+        nearness[self._excluded] = -1.0
+        return nearness
 
 
 @kernel

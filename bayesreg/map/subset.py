@@ -12,9 +12,12 @@ _INDEPENDENT = 1e-9  # the share of a column's variance that the subset must lea
 
 
 class Subset:
-    """Minimises the weighted mean square of ``target - Z[:, members] @ coef``, which is `error`."""
+    """Minimises the weighted mean square of ``target - Z[:, members] @ coef``, which is `error`.
 
-    def __init__(self, design: Design, target: np.ndarray) -> None:
+    The `fixed` columns are members throughout.
+    """
+
+    def __init__(self, design: Design, target: np.ndarray, fixed: np.ndarray) -> None:
         self.design, weights = design, design.weights
         target = target - weights @ target if design.centered else target
         self.members: list[int] = []
@@ -26,6 +29,22 @@ class Subset:
         self._inverse = np.empty((0, 0))  # of the members' Gram matrix
         self._gram_rows: dict[int, np.ndarray] = {}
         self._floor = np.where(design.mean_square > 0, _INDEPENDENT * design.mean_square, np.inf)
+        self.rounding = 1e-13 * self.error
+        for j in fixed:
+            self.add(j)
+        self._n_fixed = len(self.members)
+
+    @property
+    def chosen(self) -> list[int]:
+        """The members that are not fixed."""
+        return self.members[self._n_fixed :]
+
+    def become(self, columns: np.ndarray) -> None:
+        """Make `columns` the chosen ones, as far as they are independent."""
+        for j in set(self.chosen).difference(columns):
+            self.drop(self.members.index(j))
+        for j in columns:
+            self.add(j)
 
     def gains(self) -> np.ndarray:
         """How much adding each column would lower the error."""
@@ -33,7 +52,9 @@ class Subset:
 
     def costs(self) -> np.ndarray:
         """How much dropping each member would raise the error."""
-        return self.coef**2 / self._inverse.diagonal()
+        costs = self.coef**2 / self._inverse.diagonal()
+        costs[: self._n_fixed] = np.inf
+        return costs
 
     def swap_gains(self) -> np.ndarray:
         """How much putting each column in the place of each member would lower the error."""

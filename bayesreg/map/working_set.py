@@ -10,8 +10,6 @@ from bayesreg.map.rungs import Features, Rows, Rungs, climb_gram, climb_newton
 from bayesreg.problem import Problem
 from bayesreg.runtime import require_memory
 
-SATURATION = 1e-3  # the share of the null deviance below which classes count as separated
-
 
 class Batch(NamedTuple):
     """Solutions on a working set. The last is unfinished if there are more than `solved`."""
@@ -26,8 +24,6 @@ class Batch(NamedTuple):
 
 class GramSet:
     """For dense least squares: the columns and their Gram matrix, extended as columns join."""
-
-    saturated_loss = -np.inf
 
     def __init__(self, problem: Problem) -> None:
         self.design = design = problem.design
@@ -89,10 +85,6 @@ class ColumnSet:
                 else weights @ problem.offset
             )
             self.intercept = likelihood.link(weights @ problem.y) - level
-        self.saturated_loss = -np.inf
-        if likelihood.name == "binomial":
-            guess = likelihood.link(weights @ problem.y)
-            self.saturated_loss = SATURATION * float(weights @ likelihood.formula(guess, (problem.y,))[0])
         self.columns = problem.design.columns(self.index)
 
     @property
@@ -109,7 +101,7 @@ class ColumnSet:
     ) -> Batch:
         problem, count = self.problem, len(rungs.strength)
         formula = address(problem.likelihood.formula)
-        rows = Rows(formula, problem.y, problem.design.weights, problem.fit_intercept, self.saturated_loss)
+        rows = Rows(formula, problem.y, problem.design.weights, problem.fit_intercept)
         coefs, scores, losses = (
             np.empty((count, len(coef) + 1)),
             np.empty((count, len(rows.y))),

@@ -1,0 +1,119 @@
+"""Scores for the two ends of the spike-and-slab: marginal likelihoods and leave-one-out error."""
+
+from dataclasses import dataclass
+from math import lgamma, log, log1p
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesreg.map.ladder import Solution, Track
+from bayesreg.map.objective import local_least_squares
+from bayesreg.priors.mixtures import SpikeSlabLasso
+from bayesreg.problem import Problem
+
+_BELIEF_WEIGHT = 4.0  # pseudo-coefficients in the slab behind a user's expected_size
+_SPIKE_SHARES = (np.arange(24) + 0.5) / 24  # of the variance that the slab leaves, equally likely a priori
+
+
+@dataclass(frozen=True)
+class SparseEvidence:
+    """The log posterior odds of a subset against the empty one, when the spike is a point mass.
+
+    The slab is Zellner's g-prior, with `g` at its best value but no smaller than one standard deviation of
+    noise would give (George and Foster 2000). The share of columns in the slab has a Beta(1, p + 1) prior.
+    """
+
+    n: float  # observations, less the intercept and the unshrunk columns
+    p: int
+    n_obs: float
+    null_loss: float
+    dispersion: float | None  # None if the noise is unknown
+    stated: SpikeSlabLasso
+
+    @property
+    def largest(self) -> int:
+        return int(max(min(self.p, 0.6 * self.n, self.n - 1), 0))
+
+    def __call__(self, size: int, loss: float) -> float:
+        if size == 0 or size > self.largest:
+            return 0.0 if size == 0 else -np.inf
+        if self.dispersion is None:
+            left = min(max(loss / self.null_loss, 1e-13), 1.0)
+            g = max((1 - left) / left * (self.n - size) / size - 1, self.n / size)
+            fit = -self.n / 2 * log(left + (1 - left) / (1 + g))
+        else:
+            deviance = 2 * self.n_obs * (self.null_loss - loss) / self.dispersion
+            g = max(deviance / size - 1, self.n / size)
+            fit = deviance / 2 * g / (1 + g)
+        return fit - size / 2 * log1p(g) + self._log_prior_odds(size)
+
+    def _log_prior_odds(self, size: int) -> float:
+        if (prob := self.stated.slab_prob) is not None:
+            return size * log(prob / (1 - prob))
+        a, b = 1.0, self.p + 1.0
+        if (expected := self.stated.expected_size) is not None:
+            a, b = _BELIEF_WEIGHT, _BELIEF_WEIGHT * max(self.p - expected, 0.5) / expected
+        return lgamma(a + size) - lgamma(a) + lgamma(b + self.p - size) - lgamma(b + self.p)
+
+
+def spike_evidence(problem: Problem, solution: Solution) -> float:
+    """The log Bayes factor for adding many small effects to `solution`, whose own columns stay unshrunk.
+
+    A sum of many small Laplace effects is nearly Gaussian, so this is a variance component, and its
+    restricted likelihood follows from one eigendecomposition.
+    """
+    local, _ = local_least_squares(problem, solution)
+    design, root, shrunk = local.design, np.sqrt(local.design.weights), np.flatnonzero(local.shrunk)
+    fixed = design.block(np.flatnonzero((solution.coef != 0) | local.unshrunk)) * root
+    basis, sizes, _ = np.linalg.svd(fixed.T, full_matrices=False)
+    basis = basis[:, sizes > 1e-7 * sizes.max(initial=0.0)]
+    residual = local.y - local.predictor(*solution)
+    residual = root * (residual - local.fit_intercept * (design.weights @ residual))
+    residual -= basis @ (basis.T @ residual)
+    freedom = problem.n_obs - problem.fit_intercept - basis.shape[1]
+    if freedom < 2 or not residual.any():
+        return -np.inf
+    targets = np.vstack([basis.T, residual / np.linalg.norm(residual)])  # orthonormal
+
+    if len(shrunk) < len(root):
+        eigenvalues, vectors = np.linalg.eigh(design.gram(shrunk))
+        real = eigenvalues > 1e-10 * eigenvalues[-1]
+        eigenvalues = eigenvalues[real]
+        projections = design.correlate(targets * root, shrunk) @ vectors[:, real] / np.sqrt(eigenvalues)
+    else:
+        blocks = (design.block(part) * root for part in np.array_split(shrunk, 1 + len(shrunk) // 2000))
+        eigenvalues, vectors = np.linalg.eigh(sum(block.T @ block for block in blocks))
+        projections = targets @ vectors
+
+    # Scaled so that a share is of the variance that the fixed columns leave.
+    left = eigenvalues.sum() - eigenvalues @ np.square(projections[:-1]).sum(axis=0)
+    if left < 1e-8 * eigenvalues.sum():
+        return -np.inf
+    inflation = 1 + np.outer(_SPIKE_SHARES / (1 - _SPIKE_SHARES), np.maximum(eigenvalues, 0) * freedom / left)
+    whitened = np.eye(len(targets)) - (projections * (1 - 1 / inflation)[:, None]) @ projections.T
+    pivots = np.log(np.linalg.cholesky(whitened).diagonal(axis1=1, axis2=2))
+    log_ratio = -np.log(inflation).sum(axis=1) / 2 - pivots[:, :-1].sum(axis=1) - freedom * pivots[:, -1]
+    return float(logsumexp(log_ratio) - np.log(len(log_ratio)))
+
+
+def left_out_deviance(problem: Problem, track: Track) -> np.ndarray:
+    """Each rung's approximate leave-one-out deviance, taking all rows to be equally far from the centre.
+
+    For least squares that is generalised cross-validation. Otherwise leaving a row out moves its linear
+    predictor by ``tau`` times its gradient (Rad and Maleki 2020), with one `tau` that gives the fit its
+    degrees of freedom.
+    """
+    share = np.minimum((track.sizes + problem.fit_intercept) / problem.n_obs, 0.99)
+    if problem.is_gaussian:
+        return 2 * track.losses / (1 - share) ** 2
+    weights, used = problem.design.weights, problem.weights > 0
+    eta = (
+        problem.design.apply(track.values, track.columns) + track.intercepts[:, None] + problem.offset
+    ) * used
+    _, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
+    tau = np.zeros((len(track), 1))
+    for _ in range(12):  # Newton's method, rising to the root of a concave function
+        kept = 1 / (1 + tau * curvature)
+        tau += ((share - (1 - kept) @ weights) / ((curvature * kept**2) @ weights + 1e-100))[:, None]
+        tau = np.minimum(tau, 1e100)
+    return problem.likelihood.deviance(eta + np.clip(tau * slope, -50, 50), problem.y) @ weights

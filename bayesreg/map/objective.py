@@ -1,0 +1,84 @@
+"""The function that a mode minimises, and how far a solution is from minimising it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesreg.likelihoods import FAMILIES
+from bayesreg.map.ladder import Ladder, Solution
+from bayesreg.priors.base import Penalty, Prior
+from bayesreg.problem import Problem
+
+
+@dataclass(frozen=True)
+class Objective:
+    """``loss / n + strength * sum(penalty_factor * penalty.value(|coef|))``, with no hyperparameter unset.
+
+    For a prior that is the negative log posterior times ``sigma**2 / n``, up to a constant.
+    """
+
+    problem: Problem
+    penalty: Penalty
+    sigma: float = 1.0
+
+    @property
+    def strength(self) -> float:
+        return self.sigma**2 / self.problem.n_obs if isinstance(self.penalty, Prior) else 1.0
+
+    @property
+    def ladder(self) -> Ladder:
+        return Ladder.of([self.penalty], self.strength)
+
+    def rows(self, solution: Solution) -> tuple[float, np.ndarray, np.ndarray]:
+        """The mean loss, with each row's share of its negative gradient and of its curvature."""
+        problem, weights = self.problem, self.problem.design.weights
+        eta = problem.predictor(*solution) * (weights > 0)
+        loss, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
+        return float(weights @ loss), -weights * slope, weights * curvature
+
+    def weights(self, coef: np.ndarray) -> np.ndarray:
+        """The penalty's slope at each coefficient: the weights of the lasso that touches it there."""
+        slope, support = np.full(len(coef), self.penalty.slope(0.0)), np.flatnonzero(coef)
+        slope[support] = self.penalty.slope(coef[support])
+        factor = self.ladder.strength.any() * self.strength * self.problem.penalty_factor
+        return np.where(factor > 0, slope, 0.0) * factor
+
+    def value(self, solution: Solution) -> float:
+        """The objective as users know it: for a prior, ``-log p(y | coef, sigma) - log p(coef)``."""
+        problem, penalty = self.problem, self.penalty
+        factor, support = problem.penalty_factor * problem.shrunk, np.flatnonzero(solution.coef)
+        origin = penalty.value(0.0)
+        charge = factor.sum() * origin + factor[support] @ (penalty.value(solution.coef[support]) - origin)
+        loss = self.rows(solution)[0]
+        if not isinstance(penalty, Prior):
+            return float(loss + charge)
+        if not problem.is_gaussian:
+            return float(problem.n_obs * loss + problem.weights @ gammaln(problem.y + 1) + charge)
+        variance = max(self.sigma**2, 1e-300)
+        return float(problem.n_obs * (loss / variance + np.log(2 * np.pi * variance) / 2) + charge)
+
+    def violation(self, solution: Solution, multiplier: float = 0.0) -> float:
+        """The largest violation of the first-order conditions, over every column and the intercept.
+
+        `multiplier` is that of a binding constraint on the coefficients' L1 norm.
+        """
+        score = self.rows(solution)[1]
+        gradient, weights = self.problem.design.correlate(score), self.weights(solution.coef) + multiplier
+        support = np.flatnonzero(solution.coef)
+        gap = np.abs(gradient) - weights
+        gap[support] = np.abs(gradient[support] - np.copysign(weights[support], solution.coef[support]))
+        return float(max(gap.max(), self.problem.fit_intercept * abs(score.sum()), 0.0))
+
+
+def local_least_squares(problem: Problem, solution: Solution) -> tuple[Problem, float]:
+    """The least-squares problem whose loss, times the number returned, matches this one's near `solution`."""
+    if problem.is_gaussian:
+        return problem, 1.0
+    eta = problem.predictor(*solution) * (problem.weights > 0)
+    _, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
+    curvature = np.maximum(curvature, 1e-5 * curvature.max())  # so that the working outcome stays finite
+    mean = float(problem.design.weights @ curvature)
+    weights = problem.weights * curvature / mean
+    design, y = problem.design.reweighted(weights), eta - slope / curvature
+    return replace(problem, design=design, y=y, weights=weights, likelihood=FAMILIES["gaussian"]), mean

@@ -1,0 +1,133 @@
+"""Choosing a rung of a ladder: cross-validation, or the extended BIC."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+
+from bayesreg.map.climber import Climber
+from bayesreg.map.grids import follow
+from bayesreg.map.ladder import Ladder, Track
+from bayesreg.moments import Moments, condensed, is_tall, with_rows
+from bayesreg.problem import Problem
+from bayesreg.runtime import parallel_map
+
+RULES = ("cv", "cv1se", "ebic")
+Fold = tuple[np.ndarray, np.ndarray]  # the rows' weights in training and in testing
+_FOLD_TOLERANCE = 1e-3
+_MAX_REPEATED_ROWS = 10**7
+_THREADED_SIZE = 50_000  # entries of X below which starting threads costs more than it saves
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A criterion along a path. For cross-validation it is the mean deviance on held-out rows."""
+
+    rule: str
+    lams: np.ndarray
+    scores: np.ndarray
+    standard_errors: np.ndarray  # zero for the extended BIC
+    best: int
+
+
+def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
+    """Folds from a number or any scikit-learn splitter. A number splits integer weights as it would repeats."""
+    weights, rows = problem.weights, np.arange(len(problem.y))
+    units, classes = weights, problem.likelihood.name == "binomial"
+    if isinstance(cv, Integral):
+        if groups is not None:
+            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold(5).")
+        rows = np.flatnonzero(weights)
+        if np.all(weights % 1 == 0) and problem.n_obs <= _MAX_REPEATED_ROWS:
+            rows, units = np.repeat(rows, weights[rows].astype(int)), np.ones(len(weights))
+        fewest = np.bincount(problem.y[rows].astype(int)).min() if classes else len(rows)
+        if fewest < 2:
+            raise ValueError("Cross-validation needs two rows of each class. Use selection='ebic'.")
+        seed = 0 if random_state is None else np.random.default_rng(random_state).integers(2**31)
+        cv = (StratifiedKFold if classes else KFold)(min(int(cv), fewest), shuffle=True, random_state=seed)
+    splits = check_cv(cv).split(rows[:, None], problem.y[rows], groups)
+    folds = [
+        (
+            units * np.bincount(rows[train], minlength=len(units)),
+            units * np.bincount(rows[test], minlength=len(units)),
+        )
+        for train, test in splits
+    ]
+    return [(train, test) for train, test in folds if train.any() and test.any()]
+
+
+def condense_folds(problem: Problem, folds: list[Fold]) -> tuple[Problem, list[Fold]]:
+    """For tall least squares whose test sets partition the rows: few rows for each, from one pass in all."""
+    n, p = problem.design.shape
+    if not (is_tall(problem) and n > 4 * len(folds) * p):
+        return problem, folds
+    totals = [sum(test for _, test in folds), *(train + test for train, test in folds)]
+    if not np.allclose(totals, problem.weights):
+        return problem, folds
+    X, y = problem.design.X, problem.y - problem.offset
+    parts = [Moments.of_rows(X[test > 0], y[test > 0], test[test > 0]) for _, test in folds]
+    X, y, weights, labels = rows_by_fold(parts)
+    return with_rows(problem, X, y, weights), [
+        (weights * (labels != k), weights * (labels == k)) for k in range(len(parts))
+    ]
+
+
+def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """X, y and weights with the moments of each part, and the part that each row stands for."""
+    X, y, weights = zip(*(part.rows() for part in parts), strict=True)
+    labels = np.repeat(np.arange(len(parts)), list(map(len, y)))
+    return np.concatenate(X), np.concatenate(y), np.concatenate(weights), labels
+
+
+def cross_validate(
+    problem: Problem, ladder: Ladder, lams: np.ndarray, folds: list[Fold], rule: str, n_jobs: int | None
+) -> Selection:
+    """The rung of least held-out deviance or, for "cv1se", the first within a standard error of that."""
+    if n_jobs is None and np.prod(problem.design.shape) < _THREADED_SIZE:
+        n_jobs = 1
+    deviances = np.array(parallel_map(partial(_held_out, problem, ladder), folds, n_jobs, "folds"))
+    sizes = [test.sum() for _, test in folds]
+    scores = np.average(deviances, axis=0, weights=sizes)
+    errors = np.sqrt(np.average((deviances - scores) ** 2, axis=0, weights=sizes) / max(len(folds) - 1, 1))
+    best = int(np.argmin(scores))
+    if rule == "cv1se":
+        best = int(np.argmax(scores <= scores[best] + errors[best]))
+    return Selection(rule, lams, scores, errors, best)
+
+
+def extended_bic(problem: Problem, track: Track, lams: np.ndarray, sigma: float | None) -> Selection:
+    """``-2 log-likelihood + k log n + 2 log C(p, k)`` (Chen and Chen 2008), for models up to half of n."""
+    n, p = problem.n_obs, np.count_nonzero(problem.shrunk)
+    k = np.count_nonzero(track.values[:, problem.shrunk[track.columns]], axis=1)
+    if problem.is_gaussian and sigma is None:
+        misfit = n * np.log(np.maximum(2 * track.losses, 1e-13 * track.losses[0]) + 1e-300)
+    else:
+        misfit = 2 * n * track.losses / (sigma or 1.0) ** 2
+    # C(p, k) falls again past p / 2, which would reward the full model for being alone.
+    half = np.minimum(k, p / 2)
+    scores = misfit + k * np.log(n) + 2 * (gammaln(p + 1) - gammaln(half + 1) - gammaln(p - half + 1))
+    best = int(np.argmin(np.where(k <= max(n / 2, k.min()), scores, np.inf)))
+    return Selection("ebic", lams, scores, np.zeros(len(scores)), best)
+
+
+def _held_out(problem: Problem, ladder: Ladder, fold: Fold) -> np.ndarray:
+    """Each rung's mean deviance on the test rows. Rungs past saturation repeat the last."""
+    train, test = fold
+    try:
+        problem.likelihood.check(problem.y[train > 0])
+    except ValueError as error:
+        raise ValueError(f"In one training fold, {error} Or use other folds, or selection='ebic'.") from None
+    design = problem.design.reweighted(train, threads=1)
+    climber = Climber(condensed(replace(problem, design=design, weights=train)))
+    track = follow(climber, ladder, _FOLD_TOLERANCE, description=None)
+    rows = np.flatnonzero(test)
+    eta = (
+        design.apply(track.values, track.columns)[:, rows] + track.intercepts[:, None] + problem.offset[rows]
+    )
+    limit = np.inf if problem.is_gaussian else 200.0  # keeps a wild Poisson prediction finite
+    deviance = problem.likelihood.deviance(np.minimum(eta, limit), problem.y[rows]) @ test[rows] / test.sum()
+    return np.pad(deviance, (0, len(ladder) - len(track)), mode="edge")

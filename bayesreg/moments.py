@@ -1,0 +1,85 @@
+"""Least squares sees the data only through their means and covariances.
+
+So any number of rows can be replaced by ``2 * (p + 1)`` weighted rows with the same moments, and every
+solver, sampler and selection rule then runs on those unchanged.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesreg.design import DenseDesign, Design, make_design
+from bayesreg.problem import Problem
+
+_MAX_FEATURES = 1500  # beyond this, the Gram matrix costs more than the passes that it saves
+
+
+class Moments(NamedTuple):
+    """Of the columns of X followed by y."""
+
+    count: float
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, y: np.ndarray, count: float, dtype: Any = float) -> "Moments":
+        """Moments about the design's centre. Products are taken in `dtype` and summed as float64."""
+        assert isinstance(design, DenseDesign)
+        weights, p = design.weights, design.shape[1]
+        origin = y[np.argmax(weights)]
+        mean = origin + weights @ (y - origin) if design.centered else 0.0
+        covariance, unit = np.empty((p + 1, p + 1)), design.to_standard_units(np.ones(p))
+        covariance[:p, :p] = design.gram(np.arange(p), dtype=dtype) * np.outer(unit, unit)
+        covariance[p, :p] = covariance[:p, p] = design.correlate(weights * (y - mean)) * unit
+        covariance[p, p] = weights @ (y - mean) ** 2
+        return cls(count, np.append(design.center, mean), covariance)
+
+    @classmethod
+    def of_rows(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Moments":
+        return cls.of(make_design(X, weights, centered=True, standardize=True), y, weights.sum())
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
+        """The moments of several sets of rows together."""
+        counts, means = np.array([part.count for part in parts]), np.array([part.mean for part in parts])
+        shares = counts / counts.sum()
+        mean = means[0] + shares @ (means - means[0])
+        within = sum(share * part.covariance for share, part in zip(shares, parts, strict=True))
+        return cls(counts.sum(), mean, within + (means - mean).T * shares @ (means - mean))
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """X, y and weights with these moments: the mean, plus and minus each row of a Cholesky factor."""
+        spread = np.sqrt(self.covariance.diagonal())
+        unit = np.where(spread > 0, spread, 1.0)
+        factor, order, rank, _ = lapack.dpstrf(self.covariance / np.outer(unit, unit))
+        size = max(rank, 1)
+        half = np.zeros((len(spread), size))
+        half[order - 1, :rank] = np.triu(factor[:rank]).T
+        half *= np.sqrt(size) * spread[:, None]
+        rows = (self.mean[:, None] + np.hstack([half, -half])).T
+        return rows[:, :-1], rows[:, -1], np.full(2 * size, self.count / (2 * size))
+
+
+def is_tall(problem: Problem) -> bool:
+    """Whether it pays to replace the rows."""
+    n, p = problem.design.shape
+    return problem.is_gaussian and not problem.design.is_sparse and p <= _MAX_FEATURES and n > 6 * p + 1000
+
+
+def with_rows(problem: Problem, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
+    """`problem` on other rows, whose `y` is net of any offset, in the same units."""
+    plain = make_design(X, weights, centered=problem.fit_intercept, standardize=False)
+    design = plain.rescaled(problem.design.inverse_scale)
+    return replace(problem, design=design, y=np.array(y), weights=weights, offset=np.zeros(len(y)))
+
+
+def condensed(problem: Problem, dtype: Any = float) -> Problem:
+    """An equivalent problem with few rows, if this one is tall."""
+    if not is_tall(problem):
+        return problem
+    return with_rows(
+        problem, *Moments.of(problem.design, problem.y - problem.offset, problem.n_obs, dtype).rows()
+    )
