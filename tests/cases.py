@@ -65,3 +65,10 @@ def mode(family, *args, **options):
     if family == "binomial":
         return br.MAPClassifier(*args, **options)
     return br.MAPRegressor(*args, family=family, **options)
+
+
+def posterior(family, *args, **options):
+    """The posterior estimator for a family."""
+    if family == "binomial":
+        return br.PosteriorClassifier(*args, **options)
+    return br.PosteriorRegressor(*args, family=family, **options)

@@ -136,14 +136,6 @@ class _Posterior(Sampled):
         groups = {"posterior": posterior, "observed_data": observed}
         return from_groups(groups | ({"sample_stats": dataset(stats)} if stats else {}))
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A PyMC model cannot be pickled, and can be built again."""
-        return {name: value for name, value in super().__getstate__().items() if name != "model_"}
-
-    def __dir__(self) -> list[str]:
-        """Displaying an estimator reads every attribute listed here, which must not build the model."""
-        return [name for name in super().__dir__() if name != "model_" or name in vars(self)]
-
 
 class PosteriorRegressor(_Posterior, Regressor):
     """The posterior of a linear or Poisson regression under a Laplace mixture prior.

@@ -37,7 +37,7 @@ class Sampled(LinearModel):
     def predict_interval(
         self, X: Any, prob: float = 0.9, *, offset: Any = None, noise: bool = True
     ) -> np.ndarray:
-        """Equal-tailed intervals, shaped (row, 2), for new outcomes; with ``noise=False``, for their means."""
+        """Equal-tailed intervals, (row, 2), for new outcomes; with ``noise=False``, for their means."""
         require_share("prob", prob)
         levels = (1 - prob) / 2, (1 + prob) / 2
         method: Any = "inverted_cdf" if noise and self.family != "gaussian" else "linear"  # counts stay whole
@@ -47,7 +47,7 @@ class Sampled(LinearModel):
     def sample_predictive(
         self, X: Any, *, offset: Any = None, noise: bool = True, random_state: Any = None
     ) -> np.ndarray:
-        """New outcomes, shaped (draw, row), one for each stored draw; with ``noise=False``, their means."""
+        """New outcomes, shaped (draw, row); with ``noise=False``, their means."""
         check_is_fitted(self)
         size = 16.0 * len(self._draws("coef")) * np.shape(X)[0]
         require_memory(size, "The predictive draws", "Pass fewer rows at a time, or use predict_interval.")
@@ -114,6 +114,16 @@ class Sampled(LinearModel):
             for members, chance in inclusion.credible_sets(chances, correlation, prob, min_correlation)
         ]
         return pd.DataFrame(sets, columns=["features", "prob", "min_correlation"])
+
+    def _terms(self, mode: Any) -> Any:
+        from bayesreg.report.compare import Terms
+
+        names, draws = pd.Index(self.feature_names_, name="feature"), self.idata_.posterior["coef"].to_numpy()
+        return Terms(names, mode.coef_, mode.support_, draws, self.inclusion_prob_, self.feature_sd_)
+
+    def _fit_to_kept_data(self, other: Any) -> Any:
+        data = self._data
+        return other.fit(data.design.X, data.y, data.weights, data.offset)
 
     def _mean(self, X: Any, offset: Any) -> np.ndarray:
         if self.family == "gaussian":

@@ -15,8 +15,8 @@ from scipy import sparse
 
 from bayesreg import inputs
 from bayesreg.design import Design
+from bayesreg.posterior import outcomes
 from bayesreg.posterior.hyperpriors import hyperpriors
-from bayesreg.posterior.outcomes import log_density
 from bayesreg.posterior.requirements import check_model
 from bayesreg.posterior.symbolic import as_tensor, symbolic
 from bayesreg.priors.base import Prior
@@ -107,14 +107,17 @@ def _observe(problem: Problem, eta: Any, sigma: Any) -> None:
     likelihood, y, weights = problem.likelihood, problem.y, problem.weights
 
     def law(eta: Any, sigma: Any, size: Any = None) -> Any:
+        mean = symbolic(outcomes.mean, likelihood, eta)
         if likelihood.name == "gaussian":
-            return pm.Normal.dist(eta, sigma, size=size)
-        if likelihood.name == "binomial":
-            return pm.Bernoulli.dist(logit_p=eta, size=size).astype(float)
-        return pm.Poisson.dist(pt.exp(eta), size=size).astype(float)
+            return pm.Normal.dist(mean, sigma, size=size)
+        return (
+            (pm.Bernoulli if likelihood.name == "binomial" else pm.Poisson)
+            .dist(mean, size=size)
+            .astype(float)
+        )
 
     def logp(y: Any, eta: Any, sigma: Any) -> Any:
-        return weights * symbolic(log_density, likelihood, eta, y, sigma)
+        return weights * symbolic(outcomes.log_density, likelihood, eta, y, sigma)
 
     # PyMC's own distributions take neither weights nor the fractional counts that rates give.
     name = likelihood.name.capitalize()

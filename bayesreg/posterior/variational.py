@@ -7,6 +7,7 @@ Independence understates the uncertainty among correlated columns, and gives one
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -24,6 +25,8 @@ from bayesreg.runtime import progress, require_memory
 
 MAX_ITERATIONS = 1000
 TOLERANCE = 2e-3  # on a coefficient's step, in standard errors, and on a hyperparameter's relative one
+_PATIENCE = 15  # iterations, within which most fits have nearly settled without joint steps
+_JOINT = 300  # the most columns in one
 _NODES, _MASSES = hermegauss(9)
 _MASSES /= _MASSES.sum()
 
@@ -75,34 +78,60 @@ class _Fit:
         self.eta, self.spread = problem.predictor(start, self.intercept), np.zeros(len(problem.y))
         self.hyper, self.iterations = self._first_hyperparameters(), 0
         self.steps, self.gains = np.zeros(len(self.hyper)), np.ones(len(self.hyper))
+        self.shrinkage = np.full(len(self.features), np.inf)
+        self.change, self.damping = np.zeros(len(problem.y)), 1.0
 
     def iterate(self) -> float:
         """An E-step and an M-step. Returns the size of the largest change."""
+        before = self.q.mean.copy()
+        if self.iterations >= _PATIENCE:
+            self._joint_step()
+        scales, weights = mixture_at(self.priors.law, self.hyper)[:2]
+        self.mixture = 1 / scales, weights / scales
+        counts = self._sweep()
+        self.iterations += 1
+        moved = np.abs(self.q.mean - before) * np.sqrt(self.q.curvature) / self.damping
+        level = abs(self.problem.design.weights @ self.change) * np.sqrt(self.precision)
+        return max(moved.max(initial=level), self._update_hyperparameters(scales, weights, counts))
+
+    def _sweep(self) -> np.ndarray:
+        """Update each factor in turn. Returns the components' counts."""
         problem, q, before = self.problem, self.q, self.q.mean.copy()
         precision, residual = self._rows()
         self.precision = precision.sum()
         level = residual.sum() / self.precision * problem.fit_intercept
-        scales, weights = mixture_at(self.priors.law, self.hyper)[:2]
-        self.mixture = 1 / scales, weights / scales
-        change, self.spread, counts = mean_field.sweep(
-            self.columns,
-            precision,
-            residual - level * precision,
-            problem.fit_intercept,
-            self.n_shrunk,
-            *self.mixture,
-            q,
+        rows = precision, residual - level * precision, problem.fit_intercept
+        change, spread, counts = mean_field.sweep(self.columns, *rows, self.n_shrunk, *self.mixture, q)
+        self.shrinkage = (
+            np.divide(q.gradient, q.mean * q.curvature, out=np.full(len(before), np.inf), where=q.mean != 0)
+            - 1
         )
-        change += level
-        step = q.mean - before
-        # A quadratic stands in for the other likelihoods only nearby.
-        share = 1.0 if problem.is_gaussian else 1 / max(1.0, np.abs(change[problem.weights > 0]).max())
-        q.mean[:] = before + share * step
-        self.eta += share * change
-        self.intercept += share * (level - q.center @ step)
-        self.iterations += 1
-        moved = np.max(np.abs(step) * np.sqrt(q.curvature), initial=abs(level) * np.sqrt(self.precision))
-        return max(moved, self._update_hyperparameters(scales, weights, counts))
+        step, q.mean[:], change = q.mean - before, before, change + level
+        if not problem.is_gaussian:  # the rows follow the fit, and the two can chase each other for ever
+            turned = precision @ (change * self.change) < 0
+            self.damping = max(self.damping / 2, 0.05) if turned else min(1.2 * self.damping, 1.0)
+        self.change, self.spread = change, self.spread + self.damping * (spread - self.spread)
+        self._move(slice(None), step, level - q.center @ step, change)
+        return counts
+
+    def _joint_step(self) -> None:
+        """Move the least shrunk means together, as a ridge regression: one at a time, collinear ones crawl."""
+        which = np.argsort(self.shrinkage, kind="stable")[: min(np.sum(self.shrinkage < 1), _JOINT)]
+        if len(which) < 2:
+            return
+        precision, residual = self._rows()
+        block = self.problem.design.block(self.features[which]) - self.q.center[which, None]
+        ridge = np.maximum(self.shrinkage[which], 1e-12) * self.q.curvature[which]
+        hessian = (block * precision) @ block.T + np.diag(ridge)
+        step = np.linalg.solve(hessian, block @ residual - ridge * self.q.mean[which])
+        self._move(which, step, -self.q.center[which] @ step, step @ block)
+
+    def _move(self, which: Any, step: np.ndarray, level: float, change: np.ndarray) -> None:
+        """Add steps to some means, the intercept and the linear predictor, as far as the rows can be trusted."""
+        reach = 1.0 if self.problem.is_gaussian else max(1.0, np.abs(change[self.problem.weights > 0]).max())
+        self.q.mean[which] += self.damping / reach * step
+        self.intercept += self.damping / reach * level
+        self.eta += self.damping / reach * change
 
     def draws(self, size: int, rng: np.random.Generator) -> Draws:
         q, problem = self.q, self.problem

@@ -1,0 +1,1 @@
+"""Fits as tables: the summary of one, and the comparison of two."""

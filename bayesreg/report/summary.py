@@ -1,0 +1,52 @@
+"""One regression in a few lines: what was selected, under which prior, and whether to trust it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.posterior.requirements import require_count, require_share
+from bayesreg.report.table import Table, describe
+
+_FEWEST_ROWS = 10  # a posterior's runners-up show how clear the selection is
+
+
+def summarize(fit: Any, max_rows: int, prob: float) -> Table:
+    require_count("max_rows", max_rows, 1)
+    require_share("prob", prob)
+    count, effect = int(fit.support_.sum()), fit.coef_ * fit.feature_sd_
+    if hasattr(fit, "idata_"):
+        from bayesreg.posterior.idata import hdi
+
+        rows = ranking(fit)[: min(max(count, _FEWEST_ROWS), max_rows)]
+        low, high = hdi(fit.idata_.posterior["coef"].to_numpy()[..., rows], prob).T
+        columns = {"selected": fit.support_[rows], "inclusion_prob": fit.inclusion_prob_[rows]}
+        columns |= {"mean": fit.coef_[rows], "sd": fit.coef_sd_[rows], "hdi_low": low, "hdi_high": high}
+        verdict = f"{fit.convergence_} Intervals are {prob:.0%} highest-density."
+    else:
+        rows = ranking(fit)[: min(count, max_rows)]
+        columns, verdict = {"coef": fit.coef_[rows]}, _solver_verdict(fit.result_)
+
+    headline = f"{type(fit).__name__} selected {count:,} of {fit.n_features_in_:,} features"
+    notes = [headline + (f"; the leading {len(rows)} are shown." if count > len(rows) else ".")]
+    if hasattr(fit, "classes_"):
+        notes[0] += f" Coefficients are log odds of class {fit.classes_[1]}."
+    noise = f", sigma {fit.sigma_:.4g}" if fit.family == "gaussian" else ""
+    notes += [f"{describe(fit.prior_)}; intercept {fit.intercept_:.4g}{noise}.", verdict]
+    index = pd.Index(fit.feature_names_[rows], name="feature")
+    return Table(columns | {"effect_per_sd": effect[rows]}, index).with_notes(*notes)
+
+
+def ranking(fit: Any) -> np.ndarray:
+    """The features from most to least important: by inclusion probability, then by standardised effect."""
+    chances = np.round(getattr(fit, "inclusion_prob_", 0.0), 2)
+    return np.lexsort(np.broadcast_arrays(-np.abs(fit.coef_ * fit.feature_sd_), -chances, ~fit.support_))
+
+
+def _solver_verdict(result: Any) -> str:
+    if result.saturated:
+        return "The fit separates the classes, so the size of its coefficients is arbitrary. Use a prior."
+    residual = f"optimality holds to {result.optimality_residual:.1g}"
+    if not result.converged:
+        return f"The solver has not converged: {residual}. Raise max_iter."
+    return f"The solver converged: {residual}." + (" The radius binds." if result.constraint_active else "")

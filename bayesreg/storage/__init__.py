@@ -1,0 +1,1 @@
+"""Fits in netCDF files, without pickle."""
