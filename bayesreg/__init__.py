@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "estimators.mode": ["MAPClassifier", "MAPRegressor"],
+    "theory": ["check_mode", "normal_means", "sparse_eigenvalues"],
     "map.paths": ["oracle", "path"],
     "estimators.posterior": ["PosteriorClassifier", "PosteriorRegressor"],
     "posterior.models": ["linear_model", "logistic_model", "poisson_model"],
@@ -18,7 +19,9 @@ _EXPORTS = {
     "plots.posterior": ["plot_compare", "plot_inclusion", "plot_prior_predictive"],
     "plots.priors": ["plot_prior"],
     "storage.netcdf": ["load"],
-    "estimators.graph": ["MAPGraph", "PosteriorGraph"],
+    "estimators.graph": ["MAPGraph"],
+    "estimators.graph_posterior": ["PosteriorGraph"],
+    "plots.graph": ["plot_graph"],
     "graph.model": ["graph_model"],
     "priors.base": ["Penalty", "Prior"],
     "priors.mixtures": ["DoublePareto", "Laplace", "LaplaceMixture", "SpikeSlabLasso"],

@@ -25,7 +25,7 @@ def summarize(fit: Any, max_rows: int, prob: float) -> Table:
         verdict = f"{fit.convergence_} Intervals are {prob:.0%} highest-density."
     else:
         rows = ranking(fit)[: min(count, max_rows)]
-        columns, verdict = {"coef": fit.coef_[rows]}, _solver_verdict(fit.result_)
+        columns, verdict = {"coef": fit.coef_[rows]}, solver_verdict(fit.result_)
 
     headline = f"{type(fit).__name__} selected {count:,} of {fit.n_features_in_:,} features"
     notes = [headline + (f"; the leading {len(rows)} are shown." if count > len(rows) else ".")]
@@ -43,7 +43,7 @@ def ranking(fit: Any) -> np.ndarray:
     return np.lexsort(np.broadcast_arrays(-np.abs(fit.coef_ * fit.feature_sd_), -chances, ~fit.support_))
 
 
-def _solver_verdict(result: Any) -> str:
+def solver_verdict(result: Any) -> str:
     if result.saturated:
         return "The fit separates the classes, so the size of its coefficients is arbitrary. Use a prior."
     residual = f"optimality holds to {result.optimality_residual:.1g}"

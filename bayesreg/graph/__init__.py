@@ -1,0 +1,1 @@
+"""Gaussian graphical models: the mode and the posterior of a sparse precision matrix."""

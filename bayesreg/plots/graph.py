@@ -1,0 +1,167 @@
+"""A graph as a network or as a matrix, alone or with its mode against its posterior.
+
+Both place the nodes in one order, which keeps neighbours close. A circle in that order is repeatable, and
+leaves room for every name.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PathCollection
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from scipy.cluster import hierarchy
+from sklearn.utils.validation import check_is_fitted
+
+from bayesreg.graph.problem import to_pairs
+from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, label
+from bayesreg.posterior.requirements import require_count
+from bayesreg.report.compare import pair
+
+KINDS = ("network", "matrix")
+_NAMED = 80  # nodes, beyond which names would overlap
+
+
+def plot_graph(
+    fit: Any,
+    post: Any = None,
+    *,
+    kind: str = "network",
+    min_strength: float = 0.0,
+    max_nodes: int | None = None,
+    ax: Any = None,
+) -> Any:
+    """The selected edges of a `MAPGraph` or `PosteriorGraph`, coloured by partial correlation.
+
+    Parameters
+    ----------
+    fit, post
+        One fit; or a mode and a posterior. A network then marks the edges that only one of them selects,
+        and a matrix has the mode below its diagonal and the posterior above.
+    kind
+        ``"network"`` or ``"matrix"``.
+    min_strength
+        Edges whose partial correlation is smaller than this are left out.
+    max_nodes
+        How many nodes to show, those with the strongest edges. None is 60 in a network and all in a matrix.
+    """
+    fits = [fit] if post is None else [fit, post]
+    for each in fits:
+        check_is_fitted(each)
+        if not hasattr(each, "edge_prob_"):
+            raise TypeError(f"{type(each).__name__} is not a graph. Give a MAPGraph or a PosteriorGraph.")
+    if post is not None:
+        pair(fit, post)
+    if kind not in KINDS:
+        raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}.")
+    if max_nodes is None:
+        max_nodes = 60 if kind == "network" else fit.n_features_in_
+    require_count("max_nodes", max_nodes, 1)
+
+    layers = np.array([each.partial_correlation_ * each.support_ for each in fits])
+    layers *= np.abs(layers).max(axis=0) >= min_strength
+    nodes = _arrange(np.abs(layers).max(axis=0), max_nodes)
+    layers = layers[:, nodes][:, :, nodes]
+    names = [label(name) for name in fit.feature_names_[nodes]] if len(nodes) <= _NAMED else []
+    ax = (_network if kind == "network" else _matrix)(ax, layers, names)
+    if len(nodes) < fit.n_features_in_:
+        ax.set_xlabel(f"the {len(nodes):,} of {fit.n_features_in_:,} nodes with the strongest edges")
+    return ax
+
+
+def _arrange(strength: np.ndarray, count: int) -> np.ndarray:
+    """The `count` most connected nodes, in an order that puts strong neighbours side by side."""
+    nodes = np.sort(np.argsort(-strength.sum(axis=0), kind="stable")[:count])
+    if len(nodes) < 3:
+        return nodes
+    distances = 1 - to_pairs(strength[np.ix_(nodes, nodes)])
+    return nodes[
+        hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=len(nodes) <= 500))
+    ]
+
+
+def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
+    ax, count = axes(ax, 7.5, 7.5), layers.shape[1]
+    angles = np.pi / 2 - 2 * np.pi * (np.arange(count) + 0.5) / count
+    places = np.column_stack([np.cos(angles), np.sin(angles)])
+    rows, columns = np.nonzero(np.triu(layers.any(axis=0)))
+    values = layers[:, rows, columns]
+    correlation = np.where(values[-1] != 0, values[-1], values[0])
+    styles = np.where(values.all(axis=0), "solid", np.where(values[0] != 0, "dashed", "dotted"))
+    arcs = PathCollection(
+        [_arc(places[j], places[k]) for j, k in zip(rows, columns, strict=True)],
+        facecolors="none",
+        edgecolors=np.where(correlation > 0, BLUE, ORANGE),
+        linewidths=0.6 + 5 * np.abs(correlation),
+        linestyles=list(styles) or "solid",
+        alpha=0.75,
+    )
+    ax.add_collection(arcs)
+    ax.scatter(
+        *places.T, s=min(60, 1500 / count), color=np.where(layers.any(axis=(0, 1)), "black", GREY), zorder=3
+    )
+
+    size = 10 if count <= 30 else 8
+    for name, place, angle in zip(names, places, np.degrees(angles), strict=False):
+        right = place[0] >= 0
+        style = {
+            "ha": "left" if right else "right",
+            "va": "center",
+            "rotation_mode": "anchor",
+            "fontsize": size,
+        }
+        ax.text(*1.05 * place, name, rotation=angle if right else angle + 180, **style)
+    # Names point outward, and take a share of the axes that depends on their length.
+    width = min(ax.bbox.width, ax.bbox.height) * 72 / ax.figure.dpi
+    reach = 1.1 / max(1 - 1.15 * size * max(map(len, names), default=0) / width, 0.35)
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
+
+    keys = [Line2D([], [], color=BLUE, label="positive"), Line2D([], [], color=ORANGE, label="negative")]
+    if len(layers) == 2:
+        keys += [
+            Line2D([], [], color="black", ls=ls, label=f"{who} only")
+            for who, ls in (("mode", "--"), ("posterior", ":"))
+        ]
+    ax.legend(
+        handles=keys,
+        title="partial correlation, as wide as it is large",
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=4,
+        frameon=False,
+        fontsize="small",
+    )
+    return ax
+
+
+def _arc(start: np.ndarray, end: np.ndarray) -> Path:
+    """A chord that bows toward the centre, so that those between close nodes do not hug the rim."""
+    return Path([start, 0.35 * (start + end), end], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
+
+
+def _matrix(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
+    count, margin = layers.shape[1], 0.06 * max(map(len, names), default=0)
+    side = max(4.5, 0.11 * len(names)) + margin if names else 6.5
+    ax = axes(ax, side + 0.5, side + 1.5)
+    shown = np.tril(layers[0]) + np.triu(layers[-1])
+    colours = LinearSegmentedColormap.from_list("partial", [ORANGE, "white", BLUE], 255).with_extremes(
+        bad="0.85"
+    )
+    # Among hundreds of nodes an edge is one pixel, and shows only in full colour.
+    limit = np.quantile(np.abs(shown[shown != 0]), 1.0 if names else 0.8) if shown.any() else 1.0
+    np.fill_diagonal(shown, np.nan)
+    image = ax.imshow(
+        shown, cmap=colours, vmin=-limit, vmax=limit, interpolation="nearest" if names else "auto"
+    )
+    ax.figure.colorbar(
+        image, ax=ax, label="partial correlation", shrink=0.6, extend="neither" if names else "both"
+    )
+    size = 9 if count <= 30 else 6.5
+    ax.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
+    ax.set_yticks(range(len(names)), names, fontsize=size)
+    ax.spines[:].set_visible(True)
+    if len(layers) == 2:
+        ax.set_title("mode below the diagonal, posterior above", fontsize="medium")
+    return ax
