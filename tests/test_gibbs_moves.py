@@ -110,7 +110,7 @@ def whitened_steps(rng, law, rows, state):
 
 
 MOVES = {
-    "sweep": sweep,
+    "sweep": lambda *arguments: sweep(*arguments, 1),
     "select": lambda *arguments: select(*arguments, 3),
     "rescale": rescale,
     "recentre": lambda rng, law, rows, state: recentre(rng, law, state),
@@ -136,7 +136,7 @@ def test_a_slightly_wrong_move_is_caught():
     world = World(SPIKE_SLAB)
 
     def advance(state, data):
-        sweep(world.rng, world.priors.law, world.gaussian_rows(data)._replace(variance=1.3), state)
+        sweep(world.rng, world.priors.law, world.gaussian_rows(data)._replace(variance=1.3), state, 0)
         return state
 
     assert world.worst_drift(advance) > 4
@@ -158,7 +158,9 @@ def test_whole_cycles_keep_the_posterior(prior, family, storage, height):
 
     def advance(state, data):
         chain = Chain(world.rng, world.priors.law, make_family(data, world.offset, FAMILIES[family]), state)
-        chain.schedule = Schedule(plain=2, whitened=whitened, select_every=1, swaps=2, seconds=0.0)
+        chain.schedule = Schedule(
+            plain=2, whitened=whitened, select_every=1, swaps=2, reflections=1, seconds=0.0
+        )
         for _ in range(4):
             chain.step()
         return chain.state

@@ -34,9 +34,10 @@ SLOTS = {
 
 SPIKE_RATIO = 0.12
 SPIKE_SHAPE = 0.4
+SPIKE_CAP = 1.5
 SLAB_GAP = 5.0
 SLAB_SHARE = 0.4  # a typical slab coefficient, in standard deviations of y
-EXPECTED_SIZE = 2.0
+EXPECTED_SIZE = 1.0
 NOISE_FLOOR = 1e-6  # in standard deviations of y; below it, rounding would pass for signal
 SHAPES = 0.5, 5.0  # the double Pareto shapes that one quadrature grid serves
 _LINK_SPREAD = {"binomial": 2.0, "poisson": 1.0}  # stands in for the standard deviation of y
@@ -63,7 +64,7 @@ def weibull(law: Law, slot: int, values: Any) -> tuple[Any, Any, Any, Any]:
         law.table[slot, 3],
     )
     if slot == SCALE and law.spike_and_slab:
-        scale = scale * values[SIGMA]
+        scale, upper = scale * values[SIGMA], upper * values[SIGMA] if law.learned[SLAB] else upper
     if slot == SLAB:
         lower = SLAB_GAP * values[SCALE]
     return shape, scale, lower, upper
@@ -120,7 +121,11 @@ class Hyperpriors:
         table[SLAB] = 1.0, SLAB_SHARE * spread, 0.0, np.inf
         table[SHAPE] = 2.0, 2.0, *SHAPES
         if isinstance(prior, SpikeSlabLasso):
-            widest = np.inf if learned[SLAB] else given[SLAB] / SLAB_GAP
+            widest = (
+                SPIKE_CAP * error * np.sqrt(count / (count + n_obs))
+                if learned[SLAB]
+                else given[SLAB] / SLAB_GAP
+            )
             table[SCALE] = (
                 SPIKE_SHAPE,
                 SPIKE_RATIO * error * np.sqrt(n_obs / (2 * (count + n_obs))),
@@ -160,7 +165,7 @@ class Hyperpriors:
                 variables[name] = pm.Beta(name, *self.law.table[PROB, :2])
             else:
                 shape, scale, lower, upper = weibull(self.law, slot, values)
-                bounds = {"lower": lower, "upper": upper if upper < np.inf else None}
+                bounds = {"lower": lower, "upper": upper if self.law.table[slot, 3] < np.inf else None}
                 variables[name] = pm.Truncated(name, pm.Weibull.dist(shape, scale), **bounds)
             values[slot] = variables[name]
         if self.intercept is not None:

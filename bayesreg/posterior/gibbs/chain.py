@@ -7,10 +7,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from bayesreg.posterior.gibbs.families import Family, PolyaGamma, Quadratic
+from bayesreg.posterior.gibbs.families import Family, Quadratic
 from bayesreg.posterior.gibbs.rows import Rows
 from bayesreg.posterior.gibbs.scales import rescale
-from bayesreg.posterior.gibbs.schedule import plan
+from bayesreg.posterior.gibbs.schedule import observe, plan
 from bayesreg.posterior.gibbs.selection import select
 from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.gibbs.sweep import sweep
@@ -23,8 +23,7 @@ class Chain:
         self.rng, self.law, self.family, self.state = rng, law, copy(family), state
         self.iteration = self.position = 0  # in all, and within the schedule's cycle
         self.rotation: tuple[Rows, Basis] | None = None
-        self.history = np.zeros(3)  # since the last plan: iterations, and sums of what `plan` goes by
-        self._observe()
+        self.seen = [observe(family.rows, state)]  # since the last plan
         self.replan()
 
     @property
@@ -35,6 +34,7 @@ class Chain:
         """A chain with the same future, which shares only what never changes."""
         twin = copy(self)
         twin.rng, twin.family, twin.state = deepcopy(self.rng), copy(self.family), self.state.copy()
+        twin.seen = self.seen.copy()
         return twin
 
     def step(self) -> None:
@@ -47,7 +47,7 @@ class Chain:
         if self.position >= self.schedule.plain + self.schedule.whitened:
             self.position, self.rotation = 0, None
         if self.iteration % 4 == 0:
-            self._observe()
+            self.seen.append(observe(self.family.rows, self.state))
 
     def warm_up(self) -> None:
         """One iteration, which also adapts the chain."""
@@ -56,15 +56,14 @@ class Chain:
             self.rotation = None  # it was of the last expansion
         self.step()
         self.family.freeze()
-        if 8 * self.history[0] >= self.iteration:  # at intervals that double
+        if 8 * len(self.seen) >= self.iteration:  # at intervals that double
             self.replan()
 
     def replan(self) -> None:
         """Choose the schedule from what the chain has seen since the last choice."""
-        members, coupling = self.history[1:] / self.history[0]
-        reweighted = isinstance(self.family, PolyaGamma)
-        self.schedule = plan(self.family.rows, len(self.law.nodes), members, coupling, reweighted)
-        self.history = np.zeros(3)
+        if self.seen:
+            self.schedule = plan(self.family.rows, len(self.law.nodes), *np.mean(self.seen, axis=0))
+            self.seen = []
 
     def inclusion(self, error: float) -> np.ndarray:
         """An estimate, from this state, whose average over the chain is the inclusion probability."""
@@ -81,7 +80,7 @@ class Chain:
     def _plain(self) -> None:
         rng, law, family = self.rng, self.law, self.family
         state = family.refresh(rng, law, self.state)
-        state = family.run(sweep, rng, law, family.rows, state)
+        state = family.run(sweep, rng, law, family.rows, state, self.schedule.reflections)
         if self.iteration % self.schedule.select_every == 0:
             state = family.run(select, rng, law, family.rows, state, self.schedule.swaps)
         if law.learned.any():
@@ -94,8 +93,3 @@ class Chain:
         self.state = self.family.run(
             whitened_step, self.rng, self.law, rows, self.state, basis, self.schedule.swaps
         )
-
-    def _observe(self) -> None:
-        rows, state = self.family.rows, self.state
-        coupling = rows.curvature @ state.dense**2 / (state.hyper[SIGMA] ** 2 * min(rows.shape))
-        self.history = self.history + [1, np.count_nonzero(state.slab), min(coupling, 1.0)]

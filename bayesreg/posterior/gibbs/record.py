@@ -1,11 +1,14 @@
 """What is kept of a run: some iterations in full, and moments over all of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.gibbs.state import State
+from bayesreg.posterior.hyperpriors import SLOTS, Hyperpriors
 
 
 class Steppable(Protocol):
@@ -22,36 +25,13 @@ class Steppable(Protocol):
     def inclusion(self, error: float) -> np.ndarray: ...
 
 
-@dataclass(frozen=True)
-class Moments:
-    """Sums over iterations. They are taken about `origin`, so that a tiny spread does not cancel."""
-
-    origin: np.ndarray
-    sums: np.ndarray  # rows: the coefficients, their squares, and the inclusion estimates
-    count: int = 0
-
-    @classmethod
-    def about(cls, origin: np.ndarray) -> "Moments":
-        return cls(origin, np.zeros((3, len(origin))))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.origin, self.sums + other.sums, self.count + other.count)
-
-    def finish(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Means, standard deviations and inclusion probabilities."""
-        shift, square, inclusion = self.sums / self.count
-        variance = np.maximum(square - shift**2, 0.0) * self.count / max(self.count - 1, 1)
-        return self.origin + shift, np.sqrt(variance), np.clip(inclusion, 0.0, 1.0)
-
-
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """A stretch of one chain."""
 
     chain: Steppable  # as it stands afterwards
     coef: np.ndarray  # (draw, column)
     hyper: np.ndarray  # (draw, slot)
-    moments: Moments
+    sums: np.ndarray  # over every iteration: the coefficients, their squares, and the inclusion estimates
 
 
 def warm_up(chain: Steppable, iterations: int) -> Steppable:
@@ -62,7 +42,7 @@ def warm_up(chain: Steppable, iterations: int) -> Steppable:
 
 
 def record(chain: Steppable, draws: int, thin: int, origin: np.ndarray, error: float) -> Segment:
-    """Run `thin` iterations for each of `draws` stored."""
+    """Run `thin` iterations for each of `draws` stored. Sums are about `origin`, so that they do not cancel."""
     chain = chain.fork()
     coef, hyper = np.empty((draws, len(origin))), np.empty((draws, len(chain.state.hyper)))
     sums = np.zeros((3, len(origin)))
@@ -70,10 +50,65 @@ def record(chain: Steppable, draws: int, thin: int, origin: np.ndarray, error: f
     for draw in range(draws):
         for _ in range(thin):
             chain.step()
-            deviation = chain.state.coef - origin
+            deviation = (current := chain.state.coef) - origin
             first += deviation
             second += deviation**2
             included += chain.inclusion(error)
-        coef[draw], hyper[draw] = chain.state.coef, chain.state.hyper
+        coef[draw], hyper[draw] = current, chain.state.hyper
     sums[2, len(included) :] = draws * thin  # a free column is always in the model
-    return Segment(chain, coef, hyper, Moments(origin, sums, draws * thin))
+    return Segment(chain, coef, hyper, sums)
+
+
+@dataclass
+class Layout:
+    """Where a chain's numbers are reported. A coefficient beyond `features` is the intercept."""
+
+    priors: Hyperpriors
+    features: np.ndarray
+    n_features: int
+
+
+class Trace:
+    """Room for `room` draws of each chain. Pages of it that are never filled cost no memory."""
+
+    def __init__(self, layout: Layout, chains: Sequence[Steppable], room: int, thin: int) -> None:
+        self.layout, self.room, self.thin, self.origin = layout, room, thin, chains[0].state.coef
+        self.coef = np.zeros((len(chains), room, layout.n_features))
+        self.scalars = np.zeros(
+            (len(chains), room, len(layout.priors.given) + 1)
+        )  # the slots, and the intercept
+        self.length, self.iterations, self.sums = 0, 0, np.zeros((3, len(self.origin)))
+
+    def append(self, segments: Sequence[Segment]) -> None:
+        features, count = self.layout.features, len(segments[0].coef)
+        rows = slice(self.length, self.length + count)
+        for index, segment in enumerate(segments):
+            self.coef[index, rows][:, features] = segment.coef[:, : len(features)]
+            self.scalars[index, rows] = np.column_stack([segment.hyper, segment.coef[:, -1]])
+        sums, iterations = (
+            self.sums + sum(segment.sums for segment in segments),
+            count * self.thin * len(segments),
+        )
+        # Together and last, so that Ctrl-C cannot leave them out of step.
+        self.length, self.iterations, self.sums = rows.stop, self.iterations + iterations, sums
+
+    def halve(self) -> None:
+        """Keep every second draw, and store half as often from now on."""
+        for array in (self.coef, self.scalars):
+            for chain in array:
+                chain[: self.length // 2] = chain[self.length % 2 + 1 : self.length : 2]
+        self.length, self.thin = self.length // 2, 2 * self.thin
+
+    def draws(self, interrupted: bool = False) -> Draws:
+        priors, features, scalars = self.layout.priors, self.layout.features, self.scalars[:, : self.length]
+        shift, square, inclusion = self.sums / self.iterations
+        moments = np.array(
+            [self.origin + shift, np.sqrt(np.maximum(square - shift**2, 0.0)), inclusion.clip(0, 1)]
+        )
+        summaries = np.zeros((3, self.layout.n_features))
+        summaries[:, features] = moments[:, : len(features)]
+        learned = {name: scalars[..., SLOTS[name]] for name in priors.names}
+        intercept = None if priors.intercept is None else priors.intercept[0] + scalars[..., -1]
+        mean, sd, inclusion = summaries
+        sigma = learned.pop("sigma", None)
+        return Draws(self.coef[:, : self.length], intercept, sigma, learned, mean, sd, inclusion, interrupted)

@@ -99,6 +99,18 @@ def draw_coefficient(
 
 
 @leaf_kernel
+def reflect(rng: Generator, b: float, gradient: float, curvature: float, rate: float) -> float:
+    """`b` mirrored in a random level set of ``exp(gradient * b - curvature * b**2 / 2 - rate * |b|)``."""
+    slope = gradient - np.copysign(rate, b)
+    depth = rng.standard_exponential() - b * (slope - curvature * b / 2)  # of the level, below that of zero
+    if depth <= 0:  # the set lies to one side of the kink
+        return 2 * slope / curvature - b
+    right = 2 * depth / (np.sqrt((rate - gradient) ** 2 + 2 * curvature * depth) + rate - gradient)
+    left = 2 * depth / (np.sqrt((rate + gradient) ** 2 + 2 * curvature * depth) + rate + gradient)
+    return right - left - b
+
+
+@leaf_kernel
 def draw_variance(rng: Generator, coef: float, scale: float) -> float:
     """The variance of the normal that gave `coef`, where a Laplace is a normal with exponential variance.
 

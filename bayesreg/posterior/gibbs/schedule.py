@@ -9,12 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg.posterior.gibbs.rows import Rows, is_tall
+from bayesreg.posterior.gibbs.state import State
+from bayesreg.posterior.hyperpriors import SIGMA
 
-_CALLS = 1e-4  # Python's share of a move
-_PASS = 1.5e-10  # for each stored entry, in a pass over the columns
+_CALL = 5e-5  # Python's share of a move
+_COLUMN = 3e-8  # for each column, in a step of scalar arithmetic
+_PASS = 1.7e-10  # for each stored entry, in a pass over the columns
 _BLAS = 5e-11  # for each multiplication in a matrix product
-_EIGEN = 4e-10  # for each entry of the cube, in an eigendecomposition
-_MAX_WHITENED = 2**25  # entries in a chain's rotated copy of the columns
+_EIGEN = 2.5e-10, 6e-8  # for the cube and the square of the side, in an eigendecomposition
+_MAX_ROTATED = 2**25  # entries in a chain's own copy of the columns
+_WHITENED = 4  # steps on one decomposition; more would be held back by the variances that it fixes
 
 
 class Schedule(NamedTuple):
@@ -24,33 +28,46 @@ class Schedule(NamedTuple):
     whitened: int
     select_every: int  # plain iterations for each one that also moves the slab
     swaps: int
+    reflections: int
     seconds: float  # for an average iteration
 
 
-def plan(rows: Rows, components: int, members: float, coupling: float, reweighted: bool) -> Schedule:
-    """The schedule for a chain that has about `members` slab parts.
+def observe(rows: Rows, state: State) -> np.ndarray:
+    """What `plan` goes by, to be averaged over states.
 
-    `coupling` is the dense parts' signal over the noise. When it is small, sweeps alone mix well.
-    Rows that are `reweighted` at every sweep should not be held for long.
+    The number of slab parts; the dense parts' signal over the noise, in each column; and whether
+    together they rival the noise, from 0 to 1.
     """
+    signal = rows.curvature @ state.dense**2 / state.hyper[SIGMA] ** 2
+    return np.array(
+        [np.count_nonzero(state.slab), signal / len(state.dense), min(signal / min(rows.shape), 1.0)]
+    )
+
+
+def plan(rows: Rows, components: int, members: float, coupling: float, denseness: float) -> Schedule:
+    """The schedule for a chain of which `observe` has given the last three arguments."""
     height, size = rows.shape
     one_pass, side = _PASS * len(rows.columns.values), min(height, size)
-    sweep = 2 * _CALLS + 5 * one_pass + size * 3e-8 * (components + 2)
+    reflections, swaps = min(int(3.5 * np.sqrt(coupling)), 4), 1 + int(members / 3)
+    sweep = 2 * _CALL + 5 * one_pass + _COLUMN * size * (3 + components / 2)
+    sweep += 4 * reflections * (one_pass + _COLUMN * size)
 
     def selection(column_products: float) -> float:
-        return _CALLS + 3e-8 * size + (1.5 * members + 3) * (column_products + 3 * _PASS * members * size)
+        return (
+            _CALL + 2 * _COLUMN * size + (1.5 * members + 2) * (column_products + 3 * _PASS * members * size)
+        )
 
     select = selection(0.0 if len(rows.gram) else one_pass)
     select_every = int(np.ceil(select / (2 * sweep)))
-    plain_cost, swaps = sweep + select / select_every, int(members) + 1
-    if not (rows.is_dense or is_tall(rows)) or side * size > _MAX_WHITENED:
-        return Schedule(1, 0, select_every, swaps, plain_cost)
+    each = sweep + select / select_every
+    if not (rows.is_dense or is_tall(rows)) or side * size > _MAX_ROTATED:
+        return Schedule(1, 0, select_every, swaps, reflections, each)
 
-    whitened = 3 if reweighted else 8
-    rotation = _BLAS * side * size * (side + max(side, height) / 2) + _EIGEN * side**3 + 5e-8 * side**2
-    whitened_cost = rotation + whitened * (2 * _CALLS + selection(_PASS * side * size))
-    share = np.clip(4 * coupling, 0.15, 2.0)  # time spent whitened, over time spent plain
-    plain = max(whitened, int(whitened_cost / (share * plain_cost)))
-    return Schedule(
-        plain, whitened, select_every, swaps, (plain * plain_cost + whitened_cost) / (plain + whitened)
-    )
+    # Whitening earns its time when the chain is torn between a dense and a sparse explanation, and when
+    # the dense parts are so tightly coupled that sweeps crawl.
+    share = np.clip(6 * denseness * (1 - denseness) + coupling / 8, 0.25, 3.0)
+    rotation = _BLAS * side * size * (side + height / 2) + (_EIGEN[0] * side + _EIGEN[1]) * side**2
+    step = 3 * _CALL + selection(_PASS * side * size)
+    plain = max(2, int((rotation + _WHITENED * max(step - each, 0.0)) / (share * each)))
+    seconds = (plain * each + rotation + _WHITENED * step) / (plain + _WHITENED)
+    return Schedule(plain, _WHITENED, select_every, swaps, reflections, seconds)

@@ -7,7 +7,7 @@ from bayesreg.posterior.gibbs.chain import Chain
 from bayesreg.posterior.gibbs.families import make_family
 from bayesreg.posterior.gibbs.rows import make_rows
 from bayesreg.posterior.gibbs.state import make_state, mixture_at
-from bayesreg.posterior.hyperpriors import Hyperpriors
+from bayesreg.posterior.hyperpriors import SIGMA, Hyperpriors
 from bayesreg.problem import Problem
 
 
@@ -29,7 +29,9 @@ def start_chains(
     n_shrunk, chains = int(problem.shrunk.sum()), []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        hyper = hyperpriors.quantiles(rng.uniform(0.1, 0.9, len(hyperpriors.given)))
+        levels = rng.uniform(0.1, 0.9, len(hyperpriors.given))
+        levels[SIGMA] = rng.uniform(0.5, 0.8)  # from too little noise, a chain interpolates y and sticks
+        hyper = hyperpriors.quantiles(levels)
         scales, weights, _, _ = mixture_at(law, hyper)
         coef = np.append(rng.laplace(0.0, rng.choice(scales, n_shrunk, p=weights)), np.zeros(len(ridge)))
         if not problem.is_gaussian:  # a vague prior must not start a chain where the likelihood overflows

@@ -1,4 +1,8 @@
-"""The single-site sweep: every coefficient drawn exactly given the others, its component summed out."""
+"""Single-site sweeps: every coefficient drawn exactly given the others, its component summed out.
+
+Where columns compete, such draws wander in small steps. Passes that instead reflect each dense part
+across its conditional distribution go twice as far, for a third of the cost (Neal 2003, section 6).
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -6,44 +10,48 @@ from numpy.random import Generator
 from bayesreg.columns import add_weighted, dot
 from bayesreg.compiled import kernel
 from bayesreg.posterior.gibbs.rows import Rows, total_of, weighted_residual
-from bayesreg.posterior.gibbs.scalars import draw_coefficient, shuffled
+from bayesreg.posterior.gibbs.scalars import draw_coefficient, reflect, shuffled
 from bayesreg.posterior.gibbs.state import State, mixture_at, split
 from bayesreg.posterior.hyperpriors import SIGMA, Law
 
 
 @kernel
-def sweep(rng: Generator, law: Law, rows: Rows, state: State) -> None:
-    """A fixed order would crawl through columns that share a factor, so the order is random."""
-    mixture = mixture_at(law, state.hyper)
-    size = len(mixture.scales)
-    rates, heights, scratch = np.empty(size), np.empty(size), np.empty(2 * size)
-    for k in range(size):
-        rates[k], heights[k] = 1 / mixture.scales[k], mixture.weights[k] / mixture.scales[k]
-    columns, n_shrunk = rows.columns, len(state.narrow)
-    precision = 1 / (rows.variance * state.hyper[SIGMA] ** 2)
+def sweep(rng: Generator, law: Law, rows: Rows, state: State, reflections: int) -> None:
+    """One pass of exact draws, with `reflections` passes on each side of it, which keeps it reversible."""
+    scales, weights, _, _ = mixture_at(law, state.hyper)
+    rates, heights, scratch = np.empty(len(scales)), np.empty(len(scales)), np.empty(2 * len(scales))
+    for k in range(len(scales)):
+        rates[k], heights[k] = 1 / scales[k], weights[k] / scales[k]
+    dense, slab, narrow, _, inclusion, hyper = state
+    coef, columns, precision = np.empty(len(dense)), rows.columns, 1 / (rows.variance * hyper[SIGMA] ** 2)
+    for j in range(len(coef)):
+        coef[j] = dense[j] + slab[j]
 
-    dense, slab, inclusion = state.dense, state.slab, state.inclusion
-    for j in range(len(slab)):
-        dense[j], slab[j] = 0.0, dense[j] + slab[j]
-    weighted = weighted_residual(rows, slab)
     # The weighted residual is `weighted + lift * weights`, so that a sparse column touches only its rows.
-    lift, total, total_weight = 0.0, total_of(weighted), total_of(rows.weights)
-    for j in shuffled(rng, len(slab)):
-        old, curvature, shift = (
-            slab[j],
-            rows.curvature[j] * precision,
-            columns.shift[j],
-        )
-        gradient = (
-            dot(columns, j, weighted) + lift * rows.sums[j] - shift * total
-        ) * precision + curvature * old
-        if j < n_shrunk:
-            new, inclusion[j] = draw_coefficient(rng, gradient, curvature, rates, heights, scratch)
-        else:
-            curvature += rows.ridge[j - n_shrunk]
-            new = gradient / curvature + rng.standard_normal() / np.sqrt(curvature)
-        slab[j] = new
-        add_weighted(columns, j, old - new, rows.weights, weighted)
-        lift += (new - old) * shift
-        total -= (new - old) * (rows.sums[j] - shift * total_weight)
-    split(rng, law, state)
+    weighted, lift = weighted_residual(rows, coef), 0.0
+    total, total_weight = total_of(weighted), total_of(rows.weights)
+    for turn in range(-reflections, reflections + 1):
+        # A fixed order would crawl through columns that share a factor.
+        for j in shuffled(rng, len(narrow) if turn else len(dense)):
+            shift, curvature = columns.shift[j], rows.curvature[j] * precision
+            gradient = (dot(columns, j, weighted) + lift * rows.sums[j] - shift * total) * precision
+            if turn:
+                change = (
+                    reflect(rng, dense[j], gradient + curvature * dense[j], curvature, rates[narrow[j]])
+                    - dense[j]
+                )
+                dense[j] += change
+            else:
+                old = dense[j] + slab[j]
+                gradient += curvature * old
+                if j < len(narrow):
+                    new, inclusion[j] = draw_coefficient(rng, gradient, curvature, rates, heights, scratch)
+                else:
+                    curvature += rows.ridge[j - len(narrow)]
+                    new = gradient / curvature + rng.standard_normal() / np.sqrt(curvature)
+                dense[j], slab[j], change = 0.0, new, new - old
+            add_weighted(columns, j, -change, rows.weights, weighted)
+            lift += change * shift
+            total -= change * (rows.sums[j] - shift * total_weight)
+        if not turn:
+            split(rng, law, state)
