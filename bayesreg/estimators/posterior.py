@@ -38,7 +38,7 @@ class _Posterior(Sampled):
         chains: dict[str, Any] = {"tune": self.tune, "chains": self.chains, "n_jobs": self.n_jobs}
         verdict: Any = None
         if self.sampler == "variational":
-            draws, verdict = variational.approximate(problem, prior, np.zeros(problem.n_features), **options)
+            draws, verdict = variational.approximate(problem, prior, **options)
         elif self.sampler == "nuts":
             from bayesreg.posterior import nuts
 

@@ -62,6 +62,10 @@ class Sampled(LinearModel):
 
         check_is_fitted(self)
         data, groups = self._data, to_groups(self.idata_)
+        if data.shares is not None:
+            raise ValueError(
+                "A fit to Dask data keeps only their moments, not their rows. Fit to a sample in memory."
+            )
         rows = np.flatnonzero(data.weights)
         require_memory(
             16.0 * len(self._draws("coef")) * len(rows), "The log-likelihood", "Fit with fewer draws."

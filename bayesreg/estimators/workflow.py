@@ -73,5 +73,6 @@ class Workflow:
         return {name: value for name, value in super().__getstate__().items() if name != "model_"}
 
     def __dir__(self) -> list[str]:
-        """Displaying an estimator reads every attribute listed here, which must not build the model."""
-        return [name for name in super().__dir__() if name != "model_" or name in vars(self)]
+        """scikit-learn reads every attribute to list or display them, which must not build that model."""
+        names = [name for name in object.__dir__(self) if name != "model_" or name in vars(self)]
+        return [name for name in names if hasattr(self, name)]

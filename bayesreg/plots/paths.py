@@ -24,10 +24,9 @@ def plot_path(fit: Any, *, names: Any = None, max_labels: int = 8, ax: Any = Non
         return _descending(ax, fit.lams, "lam")
     path = _require(fit, "path_", "Leave a hyperparameter at None, or use br.path.")
     x, quantity = path.lams, "lam"
-    chosen = None if fit.selection_ is None else fit.selection_.lams[fit.selection_.best]
     ax = _draw_coefficients(axes(ax), path, x, fit.feature_names_, max_labels, fit)
-    if chosen is not None:
-        ax.axvline(chosen, color="black", linewidth=0.8, linestyle=":")
+    if fit.selection_ is not None:
+        ax.axvline(x[fit.selection_.best], color="black", linewidth=0.8, linestyle=":")
     if isinstance(fit.prior_, Prior):
         quantity = (
             f"lam = sigma² / (n × {'spike_scale' if isinstance(fit.prior_, SpikeSlabLasso) else 'scale'})"
@@ -36,7 +35,7 @@ def plot_path(fit: Any, *, names: Any = None, max_labels: int = 8, ax: Any = Non
 
 
 def plot_cv(fit: Any, *, ax: Any = None) -> Any:
-    """The criterion that chose a fit's penalty: held-out deviance with its standard error, or extended BIC."""
+    """What chose a fit's penalty: held-out deviance with its standard error, or the extended BIC."""
     selection = _require(fit, "selection_", "Leave a hyperparameter at None, and pass selection='cv'.")
     lams, scores, errors = selection.lams, selection.scores, selection.standard_errors
     ax = axes(ax)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special, stats
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
@@ -22,6 +23,7 @@ with warnings.catch_warnings():
         import arviz as az
 
 LEGACY = az.__version__.startswith("0.")
+_BLOCK = 256  # variables diagnosed at once
 
 
 def from_groups(groups: Mapping[str, xr.Dataset]) -> Any:
@@ -40,15 +42,38 @@ def hdi(draws: np.ndarray, prob: float) -> np.ndarray:
 
 
 def diagnose(draws: np.ndarray) -> pd.DataFrame:
-    """Rank-normalised `ess_bulk` and `r_hat` of draws shaped (chain, draw, variable); NaN if constant."""
-    table = pd.DataFrame(np.nan, index=range(draws.shape[-1]), columns=["ess_bulk", "r_hat"])
-    if draws.shape[1] >= 4 and (varies := np.ptp(draws, axis=(0, 1)) > 0).any():
-        data = _labelled(draws[..., varies])
+    """ArviZ's `ess_bulk` and `r_hat` of draws shaped (chain, draw, variable); NaN for a constant.
+
+    Both are classical diagnostics of normal scores (Vehtari et al. 2021). ArviZ spends most of its time
+    on those scores, one variable at a time, so it is handed them ready made.
+    """
+    chains, length, size = draws.shape
+    table = np.full((size, 2), np.nan)
+    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1))) if length >= 4 else np.empty(0, int)
+    halves = np.r_[: length // 2, length - length // 2 : length]  # splitting a chain drops an odd middle draw
+    for start in range(0, len(varying), _BLOCK):
+        which = varying[start : start + _BLOCK]
+        values = np.moveaxis(draws[..., which][:, halves], -1, 0).reshape(len(which), -1)
+        bulk = _normal_scores(values, chains)
         with np.errstate(divide="ignore", invalid="ignore"):  # a stuck chain has no variance
-            table.loc[varies, "ess_bulk"] = az.ess(data, method="bulk")["x"].to_numpy()
-            if len(draws) > 1:
-                table.loc[varies, "r_hat"] = az.rhat(data, method="rank")["x"].to_numpy()
-    return table
+            table[which, 0] = az.ess(bulk, method="mean")["x"]
+            if chains > 1:
+                folded = _normal_scores(np.abs(values - np.median(values, axis=1, keepdims=True)), chains)
+                table[which, 1] = np.fmax(*(az.rhat(each, method="split")["x"] for each in (bulk, folded)))
+    return pd.DataFrame(table, columns=["ess_bulk", "r_hat"])
+
+
+def _normal_scores(values: np.ndarray, chains: int) -> xr.Dataset:
+    """Each row's ranks as quantiles of the normal distribution, with the chains apart again."""
+    count, order = values.shape[1], np.argsort(values, axis=1)
+    quantiles = special.ndtri(
+        (np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)
+    )  # at every half rank
+    scores = np.empty_like(values)
+    np.put_along_axis(scores, order, quantiles[::2], axis=1)
+    tied = ~np.diff(np.take_along_axis(values, order, axis=1)).all(axis=1)
+    scores[tied] = quantiles[(2 * stats.rankdata(values[tied], axis=1)).astype(int) - 2]
+    return xr.Dataset({"x": (("variable", "chain", "draw"), scores.reshape(len(values), chains, -1))})
 
 
 def _labelled(draws: np.ndarray) -> xr.Dataset:

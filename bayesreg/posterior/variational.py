@@ -13,6 +13,9 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from sklearn.exceptions import ConvergenceWarning
 
+from bayesreg.map.climber import Climber
+from bayesreg.map.learn import learn
+from bayesreg.moments import condensed
 from bayesreg.posterior import mean_field
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.gibbs.start import sampled_columns
@@ -20,6 +23,7 @@ from bayesreg.posterior.gibbs.state import mixture_at
 from bayesreg.posterior.hyperpriors import PROB, SCALE, SHAPE, SIGMA, SLAB, SLOTS, Law, hyperpriors, weibull
 from bayesreg.posterior.inclusion import included
 from bayesreg.priors.base import Prior
+from bayesreg.priors.mixtures import SpikeSlabLasso
 from bayesreg.problem import Problem
 from bayesreg.runtime import progress, require_memory
 
@@ -55,11 +59,14 @@ class Approximation:
 
 
 def approximate(
-    problem: Problem, prior: Prior, start: np.ndarray, *, sigma: float | None, draws: int | None, seed: int
+    problem: Problem, prior: Prior, *, sigma: float | None, draws: int | None, seed: int
 ) -> tuple[Draws, Approximation]:
-    """One chain of independent draws from the approximation that is reached from the coefficients `start`."""
+    """One chain of independent draws from the approximation."""
     draws = draws or int(np.clip(2e7 // problem.n_features, 100, 500))
     require_memory(24.0 * draws * problem.n_features, f"{draws:,} draws", "Ask for fewer draws.")
+    problem = condensed(problem)
+    # The bound has many local optima, and the default mode's search among subsets finds a good one.
+    start = learn(Climber(problem), SpikeSlabLasso(), sigma).start.coef
     fit, converged = _Fit(problem, prior, sigma, start), False
     with progress(MAX_ITERATIONS, "Variational EM") as bar:
         while not converged and fit.iterations < MAX_ITERATIONS:
@@ -115,7 +122,7 @@ class _Fit:
         return counts
 
     def _joint_step(self) -> None:
-        """Move the least shrunk means together, as a ridge regression: one at a time, collinear ones crawl."""
+        """Move the least shrunk means together, by ridge regression: singly, collinear ones crawl."""
         which = np.argsort(self.shrinkage, kind="stable")[: min(np.sum(self.shrinkage < 1), _JOINT)]
         if len(which) < 2:
             return
@@ -127,7 +134,7 @@ class _Fit:
         self._move(which, step, -self.q.center[which] @ step, step @ block)
 
     def _move(self, which: Any, step: np.ndarray, level: float, change: np.ndarray) -> None:
-        """Add steps to some means, the intercept and the linear predictor, as far as the rows can be trusted."""
+        """Step some means, the intercept and the linear predictor, as far as the rows can be trusted."""
         reach = 1.0 if self.problem.is_gaussian else max(1.0, np.abs(change[self.problem.weights > 0]).max())
         self.q.mean[which] += self.damping / reach * step
         self.intercept += self.damping / reach * level

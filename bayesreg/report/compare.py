@@ -9,12 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.posterior.idata import diagnose, hdi
 from bayesreg.posterior.requirements import require_share
+from bayesreg.posterior.variational import Approximation
 from bayesreg.report.table import Table, describe
 
 
 @dataclass(frozen=True)
 class Terms:
-    """The coefficients, or edges, as a mode and a posterior see them. A posterior's `_terms(mode)` gives it."""
+    """Coefficients, or edges, as a mode and a posterior see them: what ``post._terms(mode)`` gives."""
 
     names: pd.Index
     mode: np.ndarray
@@ -41,6 +42,10 @@ def compare(fit: Any, post: Any, prob: float = 0.9) -> pd.DataFrame:
     require_share("prob", prob)
     terms = pair(fit, post)
     low, high = hdi(terms.draws, prob).T
+    # An approximation's draws are independent, and their diagnostics would vouch for nothing.
+    diagnostics = diagnose(
+        terms.draws[:, :0] if isinstance(post.convergence_, Approximation) else terms.draws
+    )
     selected_by = np.array(["neither", "mode", "posterior", "both"])[terms.in_mode + 2 * terms.in_posterior]
     table = Table(
         {
@@ -49,7 +54,7 @@ def compare(fit: Any, post: Any, prob: float = 0.9) -> pd.DataFrame:
             "sd": terms.draws.std(axis=(0, 1), ddof=1),
             "hdi_low": low,
             "hdi_high": high,
-            **{name: column.to_numpy() for name, column in diagnose(terms.draws).items()},
+            **{name: column.to_numpy() for name, column in diagnostics.items()},
             "inclusion_prob": terms.inclusion_prob,
             "mode_in_hdi": (low <= terms.mode) & (terms.mode <= high),
             "selected_by": selected_by,
@@ -57,13 +62,11 @@ def compare(fit: Any, post: Any, prob: float = 0.9) -> pd.DataFrame:
         },
         terms.names,
     )
-    counts = {who: np.count_nonzero(selected_by == who) for who in ("both", "mode", "posterior")}
+    both, mode, posterior = (np.count_nonzero(selected_by == who) for who in ("both", "mode", "posterior"))
     table.attrs["same_prior"] = same = _same_prior(fit, post)
     return table.with_notes(
-        "Selected by both: {both:,}; by the mode only: {mode:,}; by the posterior only: {posterior:,}. ".format(
-            **counts
-        )
-        + f"Intervals are {prob:.0%} highest-density.",
+        f"Selected by both: {both:,}; by the mode only: {mode:,}; by the posterior only: {posterior:,}. "
+        f"Intervals are {prob:.0%} highest-density.",
         f"Both used {describe(fit.prior_)}."
         if same
         else f"The priors differ: {describe(fit.prior_)} for the mode, and {describe(post.prior_)} for the "

@@ -21,7 +21,7 @@ _BIT_GENERATORS = {kind.__name__: kind for kind in np.random.BitGenerator.__subc
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """The tree for `value`: a JSON scalar, or a list that starts with its kind. Large arrays go to `arrays`."""
+    """A JSON scalar, or a list that starts with the value's kind. Large arrays go to `arrays`."""
 
     def node(kind: str, *parts: Any) -> list[Any]:
         return [kind, *(encode(part, arrays) for part in parts)]

@@ -57,7 +57,8 @@ def load(path: str | os.PathLike) -> Any:
     stored = groups.pop(_GROUP)
     if (version := stored.attrs["format_version"]) > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {version}, and this bayesreg reads up to {FORMAT_VERSION}. Upgrade it."
+            f"{path} has format version {version}, and this bayesreg reads up to {FORMAT_VERSION}. "
+            "Upgrade bayesreg."
         )
     fit = decode(
         json.loads(stored.attrs["fit"]), {str(name): array.to_numpy() for name, array in stored.items()}
