@@ -65,7 +65,7 @@ def as_vector(values: Any, name: str, length: int, of: str = "rows") -> np.ndarr
     """A fresh float64 vector with one finite entry for each row, or each column, of X."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop those rows or fill them in.")
-    if sparse.issparse(values) or np.iscomplexobj(values):
+    if sparse.issparse(values) or np.asarray(values).dtype.kind == "c":
         raise ValueError(f"Complex data not supported, nor sparse: {name} must be a dense vector of reals.")
     try:
         vector = np.array(values, float)

@@ -63,6 +63,13 @@ class Moments(NamedTuple):
         return rows[:, :-1], rows[:, -1], np.full(2 * size, self.count / (2 * size))
 
 
+def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """X, y and weights with the moments of each part, and the part that each row stands for."""
+    X, y, weights = zip(*(part.rows() for part in parts), strict=True)
+    labels = np.repeat(np.arange(len(parts)), list(map(len, y)))
+    return np.concatenate(X), np.concatenate(y), np.concatenate(weights), labels
+
+
 def is_tall(problem: Problem) -> bool:
     """Whether it pays to replace the rows."""
     n, p = problem.design.shape

@@ -1,6 +1,6 @@
 """A regression problem, validated: everything that solvers and samplers know about the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Problem:
     likelihood: Likelihood
     penalty_factor: np.ndarray
     fit_intercept: bool
+    # Where the rows only stand for the data's moments: the random share of the data that each stands for.
+    shares: np.ndarray | None = None
 
     @property
     def n_obs(self) -> float:
@@ -54,9 +56,6 @@ class Problem:
     def predictor(self, coef: np.ndarray, intercept: float) -> np.ndarray:
         """The linear predictor."""
         return self.offset + intercept + self.design.predictor(coef)
-
-    def with_factors(self, penalty_factor: np.ndarray) -> "Problem":
-        return replace(self, penalty_factor=penalty_factor)
 
 
 def make_problem(

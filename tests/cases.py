@@ -72,3 +72,22 @@ def posterior(family, *args, **options):
     if family == "binomial":
         return br.PosteriorClassifier(*args, **options)
     return br.PosteriorRegressor(*args, family=family, **options)
+
+
+def standardized(X):
+    return (X - X.mean(0)) / X.std(0)
+
+
+def gradient(X, y, coef, intercept, family="gaussian"):
+    """The negative gradient of the mean loss, the intercept's last."""
+    eta = X @ coef + intercept
+    residual = y - {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}[family](eta)
+    return np.append(X.T @ residual, residual.sum()) / len(y)
+
+
+def violation(X, y, coef, intercept, slope, family="gaussian"):
+    """How far the first-order conditions are from holding, where the penalty has this slope at `coef`."""
+    *pulls, free = gradient(X, y, coef, intercept, family)
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(coef == 0, np.abs(pulls) - slope, np.abs(pulls - slope * np.sign(coef)))
+    return max(gaps.max(), abs(free))

@@ -1,5 +1,6 @@
 """What the regression estimators share: reading their input, and predicting."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayesreg import inputs
+from bayesreg import inputs, lazy
 from bayesreg.estimators.workflow import Workflow
 from bayesreg.likelihoods import FAMILIES
 from bayesreg.priors.base import Penalty
@@ -65,11 +66,21 @@ class LinearModel(Estimator):
 
     def _outcome(self, y: Any) -> Any:
         """y as the likelihood takes it."""
+        if np.asarray(y).shape[1:] == (1,):
+            column_or_1d(y, warn=True)  # as scikit-learn's checks require
         return y
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
+    def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any, n_shares: int = 1) -> Problem:
+        """The validated problem. A Dask X is read once, into `n_shares` random shares."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        shares, had_offset = None, offset is not None
+        if lazy.is_lazy(X):
+            if self.family != "gaussian":
+                raise ValueError(
+                    f"X is a Dask collection, but family={self.family!r} needs its rows. Pass X.compute()."
+                )
+            (X, y, sample_weight, shares), offset = lazy.condense(X, y, sample_weight, offset, n_shares), None
         problem = make_problem(
             X,
             self._outcome(y),
@@ -83,8 +94,9 @@ class LinearModel(Estimator):
             n_jobs=self.n_jobs,
         )
         self._remember_columns(X, problem.n_features)
-        self._has_offset = bool(problem.offset.any())
-        return problem
+        self._has_offset = had_offset and (offset is None or bool(problem.offset.any()))
+        self.feature_sd_ = problem.design.to_standard_units(np.sqrt(problem.design.mean_square))
+        return replace(problem, shares=shares)
 
     def _new_offset(self, offset: Any, n_rows: int) -> np.ndarray:
         if offset is not None:
@@ -126,7 +138,7 @@ class Classifier(ClassifierMixin, LinearModel):
     family = "binomial"
 
     def _outcome(self, y: Any) -> np.ndarray:
-        labels = column_or_1d(y)
+        labels = column_or_1d(y, warn=True)
         if any(label is None or str(label) in ("nan", "<NA>", "inf", "-inf") for label in set(labels)):
             raise ValueError("y contains NaN, infinity or a missing label. Drop those rows.")
         check_classification_targets(labels.tolist() if labels.dtype == object else labels)

@@ -10,6 +10,7 @@ from bayesreg import inputs
 from bayesreg.estimators.base import Classifier, LinearModel, Regressor
 from bayesreg.map.climber import MAX_SWEEPS
 from bayesreg.map.mode import Mode, Settings, check_solver, find_mode, learns_by_rule
+from bayesreg.map.objective import loss_at
 from bayesreg.map.paths import as_lams
 from bayesreg.map.selection import RULES, make_folds
 from bayesreg.priors.base import Penalty, Prior
@@ -48,10 +49,13 @@ class MAPModel(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
         """Find the mode. `sample_weight` counts rows, and `groups` is passed to the splitter `cv`."""
-        problem, prior = self._problem(X, y, sample_weight, offset), self._prior()
-        settings, folds = self._settings(problem), None
-        if prior.unset() and self.selection != "ebic" and not learns_by_rule(prior, self.selection):
-            folds = make_folds(problem, self.cv, groups, self.random_state)
+        prior = self._prior()
+        unset = isinstance(prior, Penalty) and prior.unset()
+        needs_folds = unset and self.selection != "ebic" and not learns_by_rule(prior, self.selection)
+        n_shares = self.cv if needs_folds and isinstance(self.cv, int) else 1
+        problem = self._problem(X, y, sample_weight, offset, n_shares)
+        settings = self._settings(problem)
+        folds = make_folds(problem, self.cv, groups, self.random_state) if needs_folds else None
         self._keep(problem, find_mode(problem, prior, settings, folds))
         return self
 
@@ -104,7 +108,7 @@ class MAPModel(LinearModel):
             if self.sigma is None and not isinstance(self.prior_, Prior):
                 freedom = max(problem.n_obs - self.support_.sum() - self.fit_intercept, 1)
                 self.sigma_ = float(
-                    np.sqrt(2 * problem.n_obs * mode.objective.rows(mode.solution)[0] / freedom)
+                    np.sqrt(2 * problem.n_obs * loss_at(mode.objective.problem, mode.solution) / freedom)
                 )
         if mode.result.saturated:
             warnings.warn(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.map.ladder import Solution
-from bayesreg.map.objective import Objective
+from bayesreg.map.objective import Objective, gradient_at
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def composite_descent(
     history, members = [objective.value(found.solution)], np.flatnonzero(coef)
     while len(history) <= max_steps:
         coef = found.solution.coef
-        excess = np.abs(design.correlate(objective.rows(found.solution)[1])) - objective.weights(coef)
+        excess = np.abs(gradient_at(problem, found.solution)) - objective.weights(coef)
         excess = np.divide(excess - found.multiplier, size, out=np.zeros(len(size)), where=size > 0)
         excess[members] = 0.0
         joining = np.argsort(-excess)[: min(np.count_nonzero(excess > tolerance), 20 + len(members))]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesreg.map.ladder import Solution, Track
-from bayesreg.map.objective import local_least_squares
+from bayesreg.map.objective import local_least_squares, loss_at
 from bayesreg.priors.mixtures import SpikeSlabLasso
 from bayesreg.problem import Problem
 
@@ -32,7 +32,8 @@ class SparseEvidence:
 
     @property
     def largest(self) -> int:
-        return int(max(min(self.p, 0.6 * self.n, self.n - 1), 0))
+        """The most columns that a subset may have: all of them, if that leaves some noise to measure."""
+        return self.p if self.p <= self.n - 2 else int(max(min(self.p, 0.6 * self.n, self.n - 1), 0))
 
     def __call__(self, size: int, loss: float) -> float:
         if size == 0 or size > self.largest:
@@ -56,22 +57,26 @@ class SparseEvidence:
         return lgamma(a + size) - lgamma(a) + lgamma(b + self.p - size) - lgamma(b + self.p)
 
 
-def spike_evidence(problem: Problem, solution: Solution) -> float:
+def spike_evidence(problem: Problem, solution: Solution, around: Solution) -> float:
     """The log Bayes factor for adding many small effects to `solution`, whose own columns stay unshrunk.
 
     A sum of many small Laplace effects is nearly Gaussian, so this is a variance component, and its
-    restricted likelihood follows from one eigendecomposition.
+    restricted likelihood follows from one eigendecomposition. A Poisson likelihood is
+    approximated `around` a fit that has such effects. A logistic one is approximated at `solution`,
+    because a fit that nearly separates the classes has no curvature left to judge by.
     """
-    local, _ = local_least_squares(problem, solution)
+    poisson = problem.likelihood.name == "poisson"
+    local, curvature, base = local_least_squares(problem, around if poisson else solution)
     design, root, shrunk = local.design, np.sqrt(local.design.weights), np.flatnonzero(local.shrunk)
     fixed = design.block(np.flatnonzero((solution.coef != 0) | local.unshrunk)) * root
     basis, sizes, _ = np.linalg.svd(fixed.T, full_matrices=False)
     basis = basis[:, sizes > 1e-7 * sizes.max(initial=0.0)]
     residual = local.y - local.predictor(*solution)
     residual = root * (residual - local.fit_intercept * (design.weights @ residual))
+    least = 1e-8 * np.linalg.norm(residual)
     residual -= basis @ (basis.T @ residual)
     freedom = problem.n_obs - problem.fit_intercept - basis.shape[1]
-    if freedom < 2 or not residual.any():
+    if freedom < 2 or np.linalg.norm(residual) <= least:
         return -np.inf
     targets = np.vstack([basis.T, residual / np.linalg.norm(residual)])  # orthonormal
 
@@ -92,28 +97,37 @@ def spike_evidence(problem: Problem, solution: Solution) -> float:
     inflation = 1 + np.outer(_SPIKE_SHARES / (1 - _SPIKE_SHARES), np.maximum(eigenvalues, 0) * freedom / left)
     whitened = np.eye(len(targets)) - (projections * (1 - 1 / inflation)[:, None]) @ projections.T
     pivots = np.log(np.linalg.cholesky(whitened).diagonal(axis1=1, axis2=2))
-    log_ratio = -np.log(inflation).sum(axis=1) / 2 - pivots[:, :-1].sum(axis=1) - freedom * pivots[:, -1]
+    if problem.is_gaussian or not (poisson or solution.coef.any()):  # least squares on the labels
+        fit = -freedom * pivots[:, -1]
+    else:
+        loss = loss_at(problem, solution)
+        fit = problem.n_obs * (
+            loss - base - curvature * (residual @ residual) * np.exp(2 * pivots[:, -1]) / 2
+        )
+    log_ratio = fit - np.log(inflation).sum(axis=1) / 2 - pivots[:, :-1].sum(axis=1)
     return float(logsumexp(log_ratio) - np.log(len(log_ratio)))
 
 
-def left_out_deviance(problem: Problem, track: Track) -> np.ndarray:
-    """Each rung's approximate leave-one-out deviance, taking all rows to be equally far from the centre.
+def left_out_deviance(problem: Problem, track: Track) -> tuple[np.ndarray, np.ndarray]:
+    """Each rung's approximate leave-one-out deviance, and the mean leverage of the rows that shape it.
 
-    For least squares that is generalised cross-validation. Otherwise leaving a row out moves its linear
+    All rows are taken to be equally far from the centre. For least squares that is generalised cross-validation. Otherwise leaving a row out moves its linear
     predictor by ``tau`` times its gradient (Rad and Maleki 2020), with one `tau` that gives the fit its
     degrees of freedom.
     """
     share = np.minimum((track.sizes + problem.fit_intercept) / problem.n_obs, 0.99)
     if problem.is_gaussian:
-        return 2 * track.losses / (1 - share) ** 2
+        return 2 * track.losses / (1 - share) ** 2, share
     weights, used = problem.design.weights, problem.weights > 0
     eta = (
         problem.design.apply(track.values, track.columns) + track.intercepts[:, None] + problem.offset
     ) * used
     _, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
     tau = np.zeros((len(track), 1))
-    for _ in range(12):  # Newton's method, rising to the root of a concave function
+    for _ in range(60):  # Newton's method, rising to the root of a concave function
         kept = 1 / (1 + tau * curvature)
-        tau += ((share - (1 - kept) @ weights) / ((curvature * kept**2) @ weights + 1e-100))[:, None]
-        tau = np.minimum(tau, 1e100)
-    return problem.likelihood.deviance(eta + np.clip(tau * slope, -50, 50), problem.y) @ weights
+        if np.max(shortfall := share - (1 - kept) @ weights) < 1e-6:
+            break
+        tau = np.minimum(tau + (shortfall / ((curvature * kept**2) @ weights + 1e-100))[:, None], 1e100)
+    deviance = problem.likelihood.deviance(eta + np.clip(tau * slope, -50, 50), problem.y) @ weights
+    return deviance, np.minimum((curvature * (1 - kept)) @ weights / (curvature @ weights + 1e-300), 0.99)

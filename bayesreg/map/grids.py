@@ -10,6 +10,7 @@ from bayesreg.map.ladder import Ladder, Track
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.runtime import progress
 
+ROUGH = 1e-3  # the tolerance for ladders that only lead to a mode, or choose among modes
 SATURATION = 1e-3  # the share of the null deviance below which the classes count as separated
 
 

@@ -83,6 +83,10 @@ class Track:
     def sizes(self) -> np.ndarray:
         return np.count_nonzero(self.values, axis=1)
 
+    def count(self, among: np.ndarray) -> np.ndarray:
+        """How many of the columns in the mask `among` each rung uses."""
+        return np.count_nonzero(self.values[:, among[self.columns]], axis=1)
+
     def solution(self, rung: int) -> Solution:
         coef = np.zeros(self.n_features)
         coef[self.columns] = self.values[rung]

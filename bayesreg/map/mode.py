@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesreg.map.climber import PATH_TOLERANCE, Climber
 from bayesreg.map.composite import composite_descent
-from bayesreg.map.grids import approach, at_lam, default_lams, is_saturated, ladder_over
+from bayesreg.map.grids import ROUGH, approach, at_lam, default_lams, is_saturated, ladder_over
 from bayesreg.map.hyper import dial
 from bayesreg.map.ladder import Solution
 from bayesreg.map.learn import learn
-from bayesreg.map.objective import Objective
+from bayesreg.map.objective import Objective, loss_at
 from bayesreg.map.paths import Path, prepare, trace
 from bayesreg.map.search import forward_backward
 from bayesreg.map.selection import Fold, Selection, condense_folds, cross_validate, extended_bic
@@ -51,8 +51,8 @@ class Result:
         The objective after each stage, step or round; for coordinate descent, before and after.
     optimality_residual
         The largest violation of the first-order conditions on any column, as a gradient of ``loss / n``.
-    constraint_active
-        Whether `radius` binds.
+    constraint_active, multiplier
+        Whether `radius` binds, and its Lagrange multiplier: the extra lasso penalty that it amounts to.
     saturated
         Whether the fit separates the classes with coefficients that the penalty leaves free to grow.
     """
@@ -63,6 +63,7 @@ class Result:
     objective_history: np.ndarray
     optimality_residual: float
     constraint_active: bool
+    multiplier: float
     saturated: bool
 
 
@@ -157,14 +158,14 @@ def _best_of(climber: Climber, objective: Objective, starts: list[Solution]) -> 
     A spike-and-slab is also reached by narrowing its spike from a wide one (Ročková and George 2018).
     """
     prior, strength = objective.penalty, objective.strength
-    found = [approach(climber, prior, strength, 10 * PATH_TOLERANCE).solution(-1)]
+    found = [approach(climber, prior, strength, ROUGH).solution(-1)]
     if isinstance(prior, SpikeSlabLasso) and strength > 0:
         target = strength / prior.params()[0]
         wide = np.sqrt(strength * climber.null_curvature)  # one standard error of a gradient
         if wide < target:
-            trace(climber, L1(), np.array([wide]), strength, 10 * PATH_TOLERANCE)
+            trace(climber, L1(), np.array([wide]), strength, ROUGH)
             spikes = ladder_over(prior, np.geomspace(wide, target, 20), strength)
-            found.append(climber.climb(spikes, 10 * PATH_TOLERANCE).solution(-1))
+            found.append(climber.climb(spikes, ROUGH).solution(-1))
     for start in starts:
         climber.go_to(start)
         found.append(climber.climb(objective.ladder).solution(0))
@@ -223,9 +224,9 @@ def _solve(climber: Climber, mode: Mode, stated: Penalty, settings: Settings) ->
         history, converged, iterations = found.history, found.converged, len(found.history) - 1
 
     free = multiplier == 0 and bool(np.any((solution.coef != 0) & (objective.weights(solution.coef) < 1e-12)))
-    saturated = free and bool(is_saturated(climber, np.array(objective.rows(solution)[0])))
+    saturated = free and bool(is_saturated(climber, np.array(loss_at(problem, solution))))
     residual = objective.violation(solution, multiplier)
     mode.objective, mode.solution = objective, solution
     mode.result = Result(
-        solver, converged, iterations, np.array(history), residual, multiplier > 0, saturated
+        solver, converged, iterations, np.array(history), residual, multiplier > 0, multiplier, saturated
     )

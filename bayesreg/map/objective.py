@@ -30,13 +30,6 @@ class Objective:
     def ladder(self) -> Ladder:
         return Ladder.of([self.penalty], self.strength)
 
-    def rows(self, solution: Solution) -> tuple[float, np.ndarray, np.ndarray]:
-        """The mean loss, with each row's share of its negative gradient and of its curvature."""
-        problem, weights = self.problem, self.problem.design.weights
-        eta = problem.predictor(*solution) * (weights > 0)
-        loss, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
-        return float(weights @ loss), -weights * slope, weights * curvature
-
     def weights(self, coef: np.ndarray) -> np.ndarray:
         """The penalty's slope at each coefficient: the weights of the lasso that touches it there."""
         slope, support = np.full(len(coef), self.penalty.slope(0.0)), np.flatnonzero(coef)
@@ -50,7 +43,7 @@ class Objective:
         factor, support = problem.penalty_factor * problem.shrunk, np.flatnonzero(solution.coef)
         origin = penalty.value(0.0)
         charge = factor.sum() * origin + factor[support] @ (penalty.value(solution.coef[support]) - origin)
-        loss = self.rows(solution)[0]
+        loss = loss_at(problem, solution)
         if not isinstance(penalty, Prior):
             return float(loss + charge)
         if not problem.is_gaussian:
@@ -63,7 +56,7 @@ class Objective:
 
         `multiplier` is that of a binding constraint on the coefficients' L1 norm.
         """
-        score = self.rows(solution)[1]
+        score = rows_at(self.problem, solution)[1]
         gradient, weights = self.problem.design.correlate(score), self.weights(solution.coef) + multiplier
         support = np.flatnonzero(solution.coef)
         gap = np.abs(gradient) - weights
@@ -71,14 +64,30 @@ class Objective:
         return float(max(gap.max(), self.problem.fit_intercept * abs(score.sum()), 0.0))
 
 
-def local_least_squares(problem: Problem, solution: Solution) -> tuple[Problem, float]:
-    """The least-squares problem whose loss, times the number returned, matches this one's near `solution`."""
+def local_least_squares(problem: Problem, solution: Solution) -> tuple[Problem, float, float]:
+    """A least-squares problem, a curvature and a base: near `solution`, loss = base + curvature * its loss."""
     if problem.is_gaussian:
-        return problem, 1.0
+        return problem, 1.0, 0.0
     eta = problem.predictor(*solution) * (problem.weights > 0)
-    _, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
+    loss, slope, curvature = problem.likelihood.formula(eta, (problem.y,))
     curvature = np.maximum(curvature, 1e-5 * curvature.max())  # so that the working outcome stays finite
-    mean = float(problem.design.weights @ curvature)
+    mean, base = problem.design.weights @ np.transpose([curvature, loss - slope**2 / curvature / 2])
     weights = problem.weights * curvature / mean
     design, y = problem.design.reweighted(weights), eta - slope / curvature
-    return replace(problem, design=design, y=y, weights=weights, likelihood=FAMILIES["gaussian"]), mean
+    return replace(problem, design=design, y=y, weights=weights, likelihood=FAMILIES["gaussian"]), mean, base
+
+
+def rows_at(problem: Problem, solution: Solution) -> tuple[float, np.ndarray]:
+    """The mean loss, and each row's share of its negative gradient."""
+    weights = problem.design.weights
+    loss, slope, _ = problem.likelihood.formula(problem.predictor(*solution) * (weights > 0), (problem.y,))
+    return float(weights @ loss), -weights * slope
+
+
+def loss_at(problem: Problem, solution: Solution) -> float:
+    return rows_at(problem, solution)[0]
+
+
+def gradient_at(problem: Problem, solution: Solution) -> np.ndarray:
+    """The negative gradient of the mean loss, for every column."""
+    return problem.design.correlate(rows_at(problem, solution)[1])

@@ -21,7 +21,7 @@ from bayesreg.map.grids import (
 from bayesreg.map.hyper import shape_candidates
 from bayesreg.map.ladder import Solution, Track
 from bayesreg.map.learn import learn
-from bayesreg.map.objective import Objective
+from bayesreg.map.objective import gradient_at
 from bayesreg.moments import condensed, is_tall
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.priors.mixtures import SpikeSlabLasso
@@ -206,7 +206,4 @@ def _large_coefficient(climber: Climber) -> float:
 
 
 def _gradient_error(exact: Problem, rounded: Problem, solution: Solution) -> float:
-    gradients = [
-        each.design.correlate(Objective(each, L1(0.0)).rows(solution)[1]) for each in (exact, rounded)
-    ]
-    return float(np.abs(gradients[0] - gradients[1]).max())
+    return float(np.abs(gradient_at(exact, solution) - gradient_at(rounded, solution)).max())

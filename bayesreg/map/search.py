@@ -23,7 +23,7 @@ def forward_backward(climber: Climber, objective: Objective, max_steps: int) -> 
     history = [objective.value(climber.solution)]
     while True:
         before = climber.solution
-        local, curvature = local_least_squares(problem, before)
+        local, curvature, _ = local_least_squares(problem, before)
         subset = Subset(local.design, local.y - local.offset, np.flatnonzero(problem.unshrunk))
         subset.become(np.flatnonzero(before.coef))
         supports = _greedy_steps(subset, price / curvature, max_steps)

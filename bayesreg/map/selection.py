@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv
 
 from bayesreg.map.climber import Climber
-from bayesreg.map.grids import follow
+from bayesreg.map.grids import ROUGH, follow
 from bayesreg.map.ladder import Ladder, Track
-from bayesreg.moments import Moments, condensed, is_tall, with_rows
+from bayesreg.moments import Moments, condensed, is_tall, rows_by_fold, with_rows
 from bayesreg.problem import Problem
 from bayesreg.runtime import parallel_map
 
 RULES = ("cv", "cv1se", "ebic")
 Fold = tuple[np.ndarray, np.ndarray]  # the rows' weights in training and in testing
-_FOLD_TOLERANCE = 1e-3
 _MAX_REPEATED_ROWS = 10**7
 _THREADED_SIZE = 50_000  # entries of X below which starting threads costs more than it saves
 
@@ -38,7 +37,11 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
     """Folds from a number or any scikit-learn splitter. A number splits integer weights as it would repeats."""
     weights, rows = problem.weights, np.arange(len(problem.y))
     units, classes = weights, problem.likelihood.name == "binomial"
-    if isinstance(cv, Integral):
+    if problem.shares is not None:
+        if not isinstance(cv, int):
+            raise ValueError("A Dask X is split as it is read, so cv must be a number of folds.")
+        cv = PredefinedSplit(problem.shares)
+    elif isinstance(cv, Integral):
         if groups is not None:
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold(5).")
         rows = np.flatnonzero(weights)
@@ -76,13 +79,6 @@ def condense_folds(problem: Problem, folds: list[Fold]) -> tuple[Problem, list[F
     ]
 
 
-def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """X, y and weights with the moments of each part, and the part that each row stands for."""
-    X, y, weights = zip(*(part.rows() for part in parts), strict=True)
-    labels = np.repeat(np.arange(len(parts)), list(map(len, y)))
-    return np.concatenate(X), np.concatenate(y), np.concatenate(weights), labels
-
-
 def cross_validate(
     problem: Problem, ladder: Ladder, lams: np.ndarray, folds: list[Fold], rule: str, n_jobs: int | None
 ) -> Selection:
@@ -102,7 +98,7 @@ def cross_validate(
 def extended_bic(problem: Problem, track: Track, lams: np.ndarray, sigma: float | None) -> Selection:
     """``-2 log-likelihood + k log n + 2 log C(p, k)`` (Chen and Chen 2008), for models up to half of n."""
     n, p = problem.n_obs, np.count_nonzero(problem.shrunk)
-    k = np.count_nonzero(track.values[:, problem.shrunk[track.columns]], axis=1)
+    k = track.count(problem.shrunk)
     if problem.is_gaussian and sigma is None:
         misfit = n * np.log(np.maximum(2 * track.losses, 1e-13 * track.losses[0]) + 1e-300)
     else:
@@ -123,7 +119,7 @@ def _held_out(problem: Problem, ladder: Ladder, fold: Fold) -> np.ndarray:
         raise ValueError(f"In one training fold, {error} Or use other folds, or selection='ebic'.") from None
     design = problem.design.reweighted(train, threads=1)
     climber = Climber(condensed(replace(problem, design=design, weights=train)))
-    track = follow(climber, ladder, _FOLD_TOLERANCE, description=None)
+    track = follow(climber, ladder, ROUGH, description=None)
     rows = np.flatnonzero(test)
     eta = (
         design.apply(track.values, track.columns)[:, rows] + track.intercepts[:, None] + problem.offset[rows]
