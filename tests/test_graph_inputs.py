@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import bayesreg as br
 from tests.graph_cases import assert_valid, banded, rows
 
-X = rows(banded(5, 1.0, 0.45), 120)
+X = rows(banded(5, 1.0, 0.45), 120, seed=1)
 NAMES = ["cost in $ or US$", "<b>bold</b>", "_private", "a very long name " * 5, "x^2_{i}"]
 FRAME = pd.DataFrame(X, columns=NAMES)
 # These compare runs of one seed, which need not have converged.

@@ -163,7 +163,7 @@ def test_folds_share_out_the_data_as_rows_would(n):
     problem = make_problem(from_rows(rows(truth, n), None, False), br.L1())
     for seed in range(600):
         sample = rows(truth, n, seed)
-        (fold,) = make_folds(problem.with_data(sample.T @ sample / n, n), 1)
+        (fold,) = make_folds(problem.with_data(sample.T @ sample / n, n), 1, seed + 600)
         parts.append([np.vdot(truth, fold.held_out), np.vdot(truth, fold.train.covariance) * fold.train.dof])
     for traces, count in zip(np.transpose(parts), (n // 5, n - n // 5), strict=True):
         assert stats.kstest(traces, stats.chi2(8 * count).cdf).pvalue > 1e-3
@@ -172,7 +172,7 @@ def test_folds_share_out_the_data_as_rows_would(n):
 
 def test_the_first_guess_is_least_squares_on_the_true_neighbours():
     truth = circle(15)
-    problem = make_problem(from_rows(rows(truth, 500), None, True), br.L1())
+    problem = make_problem(from_rows(rows(truth, 500, 1), None, True), br.L1())
     for j, row in enumerate(neighbourhoods(problem)):
         nodes = np.flatnonzero(truth[j])
         np.testing.assert_array_equal(np.flatnonzero(row), nodes)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from bayesreg import inputs
+from bayesreg import inputs, lazy
 from bayesreg.estimators.base import Estimator
 from bayesreg.graph.correlations import Correlations, from_covariance, from_rows
 from bayesreg.graph.lasso import Solution
@@ -32,6 +32,8 @@ class Graph(Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to rows of data. Weights count rows, and `y` is ignored."""
+        if lazy.is_lazy(X):
+            X, _, sample_weight, _ = lazy.condense(X, sample_weight=sample_weight)
         data = from_rows(X, sample_weight, bool(self.fit_intercept))
         self._remember_columns(X, len(data.sd))
         return self._fit(data)

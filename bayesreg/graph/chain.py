@@ -76,7 +76,7 @@ class Chain:
         self.state = make_state(
             rng, self.law, hyper, precision.take(self.entries) * self.units, self.n_shrunk
         )
-        self.interest = np.abs(self.state.coef[: self.n_shrunk])
+        self.interest = np.abs(precision.take(self.entries[: self.n_shrunk]))
         self.replan()
         self.seconds = 3e-4 + p**2 * (1e-7 + 3e-8 * len(self.law.nodes)) + 1e-9 * p**3  # reckoned, for a step
 

@@ -9,7 +9,7 @@ from bayesreg import inputs
 from bayesreg.design import make_design
 from bayesreg.runtime import require_memory
 
-_MATRICES = 30  # how many arrays the size of the covariance a tuned fit holds at its peak
+_MATRICES = 40  # how many arrays the size of the covariance a tuned fit holds at its peak
 _ROUNDING = 1e-4  # how far a correlation matrix that was stored in single precision may be from a valid one
 
 
@@ -61,7 +61,8 @@ def from_covariance(covariance: Any, n_obs: float, mean: Any, centered: bool) ->
         raise ValueError(f"covariance has a negative variance in column {variance.argmin()}. Recompute it.")
     sd, varies = np.sqrt(variance), variance > 0
     _require_variation(varies)
-    correlation = matrix[varies][:, varies] / np.outer(sd[varies], sd[varies])
+    correlation = (matrix if varies.all() else matrix[np.ix_(varies, varies)]) / sd[varies]
+    correlation /= sd[varies, None]
     if np.abs(correlation - correlation.T).max() > _ROUNDING:
         raise ValueError("covariance is not symmetric. To fit rows of data, call fit.")
     mean = np.zeros(len(sd)) if mean is None else inputs.as_vector(mean, "mean", len(sd), of="columns")
@@ -108,7 +109,8 @@ def _semidefinite(correlation: np.ndarray) -> np.ndarray:
 
 
 def _tidy(correlation: np.ndarray) -> np.ndarray:
-    symmetric = np.ascontiguousarray(correlation + correlation.T) / 2
+    symmetric = np.add(correlation, correlation.T, order="C")
+    symmetric /= 2
     np.fill_diagonal(symmetric, 1.0)
     return symmetric
 

@@ -27,9 +27,9 @@ class Fold(NamedTuple):
         return (np.vdot(self.held_out, solution.precision) - self.n_held_out * solution.log_det) / 2
 
 
-def make_folds(problem: GraphProblem, count: int) -> list[Fold]:
+def make_folds(problem: GraphProblem, count: int, seed: int = 0) -> list[Fold]:
     """The first `count` of five folds."""
-    root, rng = _root(problem.covariance), np.random.default_rng(0)
+    root, rng = _root(problem.covariance), np.random.default_rng(seed)
     rows = max(round(problem.dof), len(root))
     sizes = [(rows + fold) // N_FOLDS for fold in range(N_FOLDS)]
     parts = [_noise(rng, size, len(root)) for size in sizes]

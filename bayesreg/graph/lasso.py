@@ -45,7 +45,7 @@ def graphical_lasso(sample: np.ndarray, weights: np.ndarray, start: Solution, to
     batches = _batches(sample, weights)
     if len(batches) == 1:
         return _solve(sample, weights, start.precision, start.covariance, tol)
-    precision, covariance = np.zeros_like(sample), np.zeros_like(sample)
+    precision, covariance = np.zeros(sample.shape), np.zeros(sample.shape)
     log_det, converged = 0.0, True
     for nodes in batches:
         block = np.ix_(nodes, nodes)
@@ -88,6 +88,8 @@ def _batches(sample: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         return [np.arange(len(sample))]
     _, labels = connected_components(csr_array(np.abs(sample) > weights), directed=False)
     sizes = np.bincount(labels)
+    if sizes.max() > 0.8 * len(sample):  # copying it out would cost more than carrying the rest along
+        return [np.arange(len(sample))]
     order = np.lexsort((labels, sizes[labels]))
     ends = np.cumsum(np.sort(sizes))
     return np.split(order, ends[:-1][np.diff((ends - 1) // _BATCH) > 0])
@@ -97,60 +99,71 @@ def _solve(
     sample: np.ndarray, weights: np.ndarray, precision: np.ndarray, covariance: np.ndarray, tol: float
 ) -> Solution:
     """Sweep from a warm start until the precision that the regressions imply is optimal."""
-    regressions = precision / -np.diag(precision)[:, None]  # row j predicts node j from the others
-    np.fill_diagonal(regressions, 0.0)
-    dual, steps = _with_variances(covariance, sample), np.empty((_MEMORY, *sample.shape))
+    regressions, dual = np.empty_like(sample), np.empty_like(sample)  # row j predicts node j from the others
+    steps = np.empty((_MEMORY, *sample.shape), np.float32)
+    _start(sample, weights, precision, covariance, dual, regressions, False)
     target, change, care, count = tol, 0.1, 0.05, 0
     for _ in range(_MAX_SWEEPS):
         if count == _MEMORY:
             dual, count = _extrapolate(dual, steps), 0
-        accuracy = care * max(change, target)  # of each lasso: the sweep's own progress, and somewhat more
+        accuracy = care * max(change, target)  # of each lasso: the sweeps' own progress, and somewhat more
         step, count = steps[count], count + 1
-        np.copyto(step, dual)
-        definite = _sweep(sample, weights, dual, regressions, accuracy)
-        np.subtract(dual, step, out=step)
-        change = max(step.max(), -step.min())
-        if not definite:  # the start was too far outside the constraints, or a lasso too rough
-            dual = _feasible(_with_variances(covariance, sample), sample, weights)
-            regressions[:], change, count, care = 0.0, 0.1, 0, care / 3
-        elif change <= target and accuracy <= target:
-            precision = _precision(dual, regressions)
-            inverted = invert(precision)
-            error = np.inf if inverted is None else violation(sample, weights, precision, inverted[0])
+        if not _sweep(sample, weights, dual, regressions, accuracy, step):
+            # The start was too far outside the constraints, or a lasso too rough.
+            _start(sample, weights, precision, covariance, dual, regressions, True)
+            change, care, count = 0.1, care / 3, 0
+        elif (change := float(max(step.max(), -step.min()))) <= target and accuracy <= target:
+            found = _precision(dual, regressions)
+            inverted = invert(found)
+            error = np.inf if inverted is None else violation(sample, weights, found, inverted[0])
             if inverted is not None and error <= tol:
-                return Solution(precision, *inverted)
+                return Solution(found, *inverted)
             target = max(change, accuracy) * max(tol / error / 2, 0.01)
         if min(target, care) < 1e-15:  # rounding allows no better
             break
     return _salvage(_precision(dual, regressions))
 
 
+@kernel
+def _start(
+    sample: np.ndarray,
+    weights: np.ndarray,
+    precision: np.ndarray,
+    covariance: np.ndarray,
+    dual: np.ndarray,
+    regressions: np.ndarray,
+    cautious: bool,
+) -> None:
+    """Fill `dual` and `regressions` from an earlier solution, rescaled to the sample's variances.
+
+    If `cautious`, move toward the sample until the constraints hold. From there exact sweeps stay definite.
+    """
+    p, share = len(sample), 1.0
+    ratio = np.empty(p)
+    for j in range(p):
+        ratio[j] = np.sqrt(sample[j, j] / covariance[j, j])
+    for j in range(p if cautious else 0):
+        for k in range(j):
+            gap = abs(covariance[j, k] * ratio[j] * ratio[k] - sample[j, k])
+            if share * gap > weights[j, k]:
+                share = weights[j, k] / gap
+    for j in range(p):
+        for k in range(p):
+            dual[j, k] = sample[j, k] + share * (covariance[j, k] * ratio[j] * ratio[k] - sample[j, k])
+            regressions[j, k] = -precision[j, k] / precision[j, j]
+        regressions[j, j] = 0.0
+
+
 def _extrapolate(dual: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Where the last `steps` are heading (Anderson 1965), provided that it is positive definite."""
     flat = steps.reshape(len(steps), -1)
-    products = np.array([flat @ step for step in flat])
-    shares = np.linalg.solve(
-        products + (1e-10 * products.trace() + 1e-300) * np.eye(len(flat)), np.ones(len(flat))
-    )
-    undone = np.cumsum(shares / shares.sum())[:-1] @ flat[1:]
-    guess = dual - undone.reshape(dual.shape)
+    products = np.array([flat @ step for step in flat], float)
+    if not products.any():
+        return dual
+    shares = np.linalg.solve(products / products.trace() + 1e-7 * np.eye(len(flat)), np.ones(len(flat)))
+    undone = (np.cumsum(shares / shares.sum())[:-1].astype(flat.dtype) @ flat[1:]).reshape(dual.shape)
+    guess = dual - (undone + undone.T)
     return dual if lapack.dpotrf(guess.T, clean=False)[1] else guess
-
-
-def _with_variances(covariance: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """`covariance` rescaled to the diagonal of `sample`, which the solution shares."""
-    ratio = np.sqrt(np.diag(sample) / np.diag(covariance))
-    scaled = np.outer(ratio, ratio)
-    scaled *= covariance
-    return scaled
-
-
-def _feasible(dual: np.ndarray, sample: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Move `dual` toward `sample` until it meets the constraints. From there exact sweeps stay definite."""
-    gap = dual - sample
-    np.fill_diagonal(gap, 0.0)
-    outside = np.abs(gap) > weights
-    return sample + np.min(weights[outside] / np.abs(gap[outside]), initial=1.0) * gap
 
 
 def _salvage(precision: np.ndarray) -> Solution:
@@ -164,9 +177,17 @@ def _salvage(precision: np.ndarray) -> Solution:
 
 @kernel
 def _sweep(
-    sample: np.ndarray, weights: np.ndarray, dual: np.ndarray, regressions: np.ndarray, tol: float
+    sample: np.ndarray,
+    weights: np.ndarray,
+    dual: np.ndarray,
+    regressions: np.ndarray,
+    tol: float,
+    step: np.ndarray,
 ) -> bool:
-    """Update every column of `dual`. Returns False, and stops, if it would lose positive definiteness."""
+    """Update every column of `dual`, which in all changes by ``step + step.T``.
+
+    Returns False, and stops, if `dual` would no longer be positive definite.
+    """
     p = len(sample)
     column, excess, active = np.empty(p), np.empty(p), np.empty(p, np.int64)
     for j in range(p):
@@ -191,6 +212,7 @@ def _sweep(
             return False
         column[j] = dual[j, j]
         for k in range(p):
+            step[j, k] = column[k] - dual[j, k]
             dual[j, k] = column[k]
         for k in range(p):
             dual[k, j] = column[k]
@@ -250,16 +272,18 @@ def _admit(excess: np.ndarray, active: np.ndarray, size: int, tol: float) -> int
     """
     for a in range(size):
         excess[active[a]] = 0.0
-    cutoff, bar = tol, tol
+    cutoff, bar = np.inf, tol
     for _ in range(4):  # each round keeps those above the mean of the last
-        count, total = 0, 0.0
+        count, total = 0.0, 0.0
         for k in range(len(excess)):
-            count += excess[k] > bar
-            total += excess[k] if excess[k] > bar else 0.0
+            over = 1.0 if excess[k] > bar else 0.0
+            count, total = count + over, total + over * max(excess[k], 0.0)
         if count:
             cutoff, bar = bar, total / count
         if count <= size + 16:
             break
+    if cutoff == np.inf:
+        return size
     for k in range(len(excess)):
         if excess[k] > cutoff:
             active[size] = k

@@ -44,7 +44,9 @@ class GraphProblem:
     @property
     def sample(self) -> np.ndarray:
         """The covariance with the prior on the diagonal folded in, where it acts as a ridge."""
-        return self.covariance + 2 * self.diagonal_rate / self.dof * np.eye(self.n_nodes)
+        if not self.diagonal_rate:
+            return self.covariance
+        return self.covariance + np.diag(np.full(self.n_nodes, 2 * self.diagonal_rate / self.dof))
 
     @property
     def noise_level(self) -> float:
