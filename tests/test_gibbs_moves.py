@@ -13,12 +13,12 @@ import bayesreg as br
 from bayesreg.design import make_design
 from bayesreg.likelihoods import FAMILIES
 from bayesreg.posterior.gibbs.chain import Chain
-from bayesreg.posterior.gibbs.families import make_family
 from bayesreg.posterior.gibbs.rows import make_rows
 from bayesreg.posterior.gibbs.scalars import draw_polya_gamma
 from bayesreg.posterior.gibbs.scales import recentre, rescale
 from bayesreg.posterior.gibbs.schedule import Schedule
 from bayesreg.posterior.gibbs.selection import select
+from bayesreg.posterior.gibbs.start import make_family
 from bayesreg.posterior.gibbs.state import make_state
 from bayesreg.posterior.gibbs.sweep import sweep
 from bayesreg.posterior.gibbs.whitening import whiten, whitened_step

@@ -141,10 +141,14 @@ class Hyperpriors:
         names = sorted((name for name, value in stated.items() if value is None), key=SLOTS.__getitem__)
         return cls(law, given, tuple(names), error)
 
-    def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """A value for every slot, at its level in its prior. Uniform levels give a draw."""
+    def quantiles(self, levels: np.ndarray, sigma: float | None = None) -> np.ndarray:
+        """A value for every slot, at its level in its prior. Uniform levels give a draw.
+
+        If `sigma` is given, the rest are conditional on it.
+        """
         values = self.given.copy()
-        for slot in np.flatnonzero(self.law.learned):
+        values[SIGMA] = sigma or values[SIGMA]
+        for slot in np.flatnonzero(np.isnan(values)):
             level = levels[slot]
             if slot == PROB:
                 values[slot] = betaincinv(*self.law.table[PROB, :2], level)

@@ -6,10 +6,12 @@ scalars     exact draws of single numbers
 state       coefficients as a dense part plus a slab part
 rows        the data, as a weighted Gaussian regression
 sweep       move: each coefficient given the rest
+tableau     a ridge regression whose columns come and go
 selection   move: add, drop and swap slab parts
 scales      move: the noise and the hyperparameters
 whitening   move: the last two, with the dense parts integrated out
-families    logistic and Poisson likelihoods as Gaussian rows
+families    other likelihoods as Gaussian rows
+corrected   the same by approximation, with a Metropolis correction
 schedule    how often to make the expensive moves
 chain       one chain
 start       chains from a problem

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from bayesreg.posterior.gibbs.families import Family, Quadratic
+from bayesreg.posterior.gibbs.corrected import Quadratic
+from bayesreg.posterior.gibbs.families import Family
 from bayesreg.posterior.gibbs.rows import Rows
 from bayesreg.posterior.gibbs.scales import rescale
 from bayesreg.posterior.gibbs.schedule import observe, plan
@@ -17,9 +18,16 @@ from bayesreg.posterior.gibbs.sweep import sweep
 from bayesreg.posterior.gibbs.whitening import Basis, whiten, whitened_step
 from bayesreg.posterior.hyperpriors import SIGMA, Law
 
+_PATIENCE = 64  # iterations of warm-up in which a chain makes its own way
+
 
 class Chain:
-    def __init__(self, rng: Generator, law: Law, family: Family, state: State) -> None:
+    """A chain that is left fitting y far worse than `lead` does, if that is given, goes on from there."""
+
+    def __init__(
+        self, rng: Generator, law: Law, family: Family, state: State, lead: State | None = None
+    ) -> None:
+        self.lead = lead
         self.rng, self.law, self.family, self.state = rng, law, copy(family), state
         self.iteration = self.position = 0  # in all, and within the schedule's cycle
         self.rotation: tuple[Rows, Basis] | None = None
@@ -51,9 +59,10 @@ class Chain:
 
     def warm_up(self) -> None:
         """One iteration, which also adapts the chain."""
-        self.family.tune(self.iteration, self.state)
-        if isinstance(self.family, Quadratic) and self.family.count == 0:
-            self.rotation = None  # it was of the last expansion
+        if self.family.tune(self.iteration, self.state):
+            self.position, self.rotation = 0, None
+        if self.iteration == _PATIENCE and self.lead and self.state.hyper[SIGMA] > 3 * self.lead.hyper[SIGMA]:
+            self.state, self.position, self.rotation = self.lead.copy(), 0, None
         self.step()
         self.family.freeze()
         if 8 * len(self.seen) >= self.iteration:  # at intervals that double
@@ -62,7 +71,9 @@ class Chain:
     def replan(self) -> None:
         """Choose the schedule from what the chain has seen since the last choice."""
         if self.seen:
-            self.schedule = plan(self.family.rows, len(self.law.nodes), *np.mean(self.seen, axis=0))
+            self.schedule = plan(
+                self.family.rows, len(self.law.nodes), self.family.seconds, *np.mean(self.seen, axis=0)
+            )
             self.seen = []
 
     def inclusion(self, error: float) -> np.ndarray:

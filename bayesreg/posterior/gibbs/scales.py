@@ -1,7 +1,8 @@
 """Slice updates of the noise and the prior's hyperparameters (Neal 2003).
 
 Thousands of dense parts pin their scale, however little the data say. So besides a move for each slot
-there is a stretch, which takes the dense parts along with their scale (Yu and Meng 2011).
+there is a stretch, which takes the dense parts along with their scale (Yu and Meng 2011). A slab part
+makes up for the change in its column.
 """
 
 from typing import NamedTuple
@@ -41,8 +42,10 @@ class _Target(NamedTuple):
     law: Law
     evidence: Evidence
     mixture: Mixture  # scratch
+    state: State
+    members: np.ndarray  # the shrunk columns that have a slab part
     counts: np.ndarray  # of the columns with each narrow and wide component
-    sizes: np.ndarray  # the total size of each component's parts
+    sizes: np.ndarray  # the total size of each narrow component's parts
 
 
 def recentre(rng: Generator, law: Law, state: State) -> None:
@@ -71,6 +74,8 @@ def update(rng: Generator, law: Law, state: State, evidence: Evidence, moves: np
             point, trial = trial, point
     for slot in range(STRETCH):
         state.hyper[slot] = point[slot]
+    for j in target.members:
+        state.slab[j] += (1 - point[STRETCH]) * state.dense[j]
     for j in range(len(state.dense)):
         state.dense[j] *= point[STRETCH]
 
@@ -88,29 +93,32 @@ def log_prior(law: Law, state: State) -> float:
 def _project(rows: Rows, state: State) -> tuple[float, float, float]:
     """A stretch changes the residual only along the dense parts' fit, so one row can stand for all.
 
-    Returns the slab's residual along that fit, the fit's length, and the sum of squares across it.
+    Returns the other columns' residual along that fit, the fit's length, and the sum of squares across it.
     """
-    height = len(rows.response)
-    fit, slab_fit = combine(rows.columns, state.dense, height), combine(rows.columns, state.slab, height)
+    height, moving, held = len(rows.response), np.zeros(len(state.slab)), np.zeros(len(state.slab))
+    for j in range(len(held)):
+        (held if state.slab[j] else moving)[j] = state.dense[j] + state.slab[j]
+    fit, held_fit = combine(rows.columns, moving, height), combine(rows.columns, held, height)
     square = product = across = 0.0
     for i in range(height):
         square += rows.weights[i] * fit[i] ** 2
-        product += rows.weights[i] * fit[i] * (rows.response[i] - slab_fit[i])
+        product += rows.weights[i] * fit[i] * (rows.response[i] - held_fit[i])
     slope = product / square if square > 0 else 0.0
     for i in range(height):
-        across += rows.weights[i] * (rows.response[i] - slab_fit[i] - slope * fit[i]) ** 2
+        across += rows.weights[i] * (rows.response[i] - held_fit[i] - slope * fit[i]) ** 2
     return slope * np.sqrt(square), np.sqrt(square), across
 
 
 @inner_kernel
 def _target(law: Law, state: State, evidence: Evidence) -> _Target:
-    counts, sizes = np.zeros((law.n_narrow, len(law.nodes))), np.zeros(len(law.nodes))
+    counts, sizes = np.zeros((law.n_narrow, len(law.nodes))), np.zeros(law.n_narrow)
+    members, size = np.empty(len(state.wide), np.int64), 0
     for j in range(len(state.narrow)):
         counts[state.narrow[j], state.wide[j]] += 1
         sizes[state.narrow[j]] += abs(state.dense[j])
         if state.wide[j]:
-            sizes[state.wide[j]] += abs(state.slab[j])
-    return _Target(law, evidence, mixture_at(law, state.hyper), counts, sizes)
+            members[size], size = j, size + 1
+    return _Target(law, evidence, mixture_at(law, state.hyper), state, members[:size], counts, sizes)
 
 
 @leaf_kernel
@@ -153,7 +161,7 @@ def _log_density(target: _Target, point: np.ndarray, move: int, step: float, tri
 @leaf_kernel
 def _log_parts(target: _Target, hyper: np.ndarray, stretch: float) -> float:
     """The log prior, with the Jacobian of the stretch."""
-    law, _, mixture, counts, sizes = target
+    law, _, mixture, state, members, counts, sizes = target
     fill_mixture(law, hyper, mixture)
     total, scales = log_hyperprior(law, hyper), mixture.scales
     for narrow in range(law.n_narrow):
@@ -167,8 +175,8 @@ def _log_parts(target: _Target, hyper: np.ndarray, stretch: float) -> float:
             total += (
                 count * np.log(share * stretch / scales[narrow]) - stretch * sizes[narrow] / scales[narrow]
             )
-    for wide in range(law.n_narrow, len(scales)):
-        total -= sizes[wide] / scales[wide]
+    for j in members:
+        total -= abs(state.slab[j] + (1 - stretch) * state.dense[j]) / scales[state.wide[j]]
     return total
 
 

@@ -44,12 +44,14 @@ def observe(rows: Rows, state: State) -> np.ndarray:
     )
 
 
-def plan(rows: Rows, components: int, members: float, coupling: float, denseness: float) -> Schedule:
+def plan(
+    rows: Rows, components: int, overhead: float, members: float, coupling: float, denseness: float
+) -> Schedule:
     """The schedule for a chain of which `observe` has given the last three arguments."""
     height, size = rows.shape
     one_pass, side = _PASS * len(rows.columns.values), min(height, size)
-    reflections, swaps = min(int(3.5 * np.sqrt(coupling)), 4), 1 + int(members / 3)
-    sweep = 2 * _CALL + 5 * one_pass + _COLUMN * size * (3 + components / 2)
+    reflections, swaps = min(int(2 * np.sqrt(coupling)), 3), 1 + int(members / 3)
+    sweep = overhead + 2 * _CALL + 5 * one_pass + _COLUMN * size * (3 + components / 2)
     sweep += 4 * reflections * (one_pass + _COLUMN * size)
 
     def selection(column_products: float) -> float:
@@ -67,7 +69,7 @@ def plan(rows: Rows, components: int, members: float, coupling: float, denseness
     # the dense parts are so tightly coupled that sweeps crawl.
     share = np.clip(6 * denseness * (1 - denseness) + coupling / 8, 0.25, 3.0)
     rotation = _BLAS * side * size * (side + height / 2) + (_EIGEN[0] * side + _EIGEN[1]) * side**2
-    step = 3 * _CALL + selection(_PASS * side * size)
+    step = overhead / 4 + 3 * _CALL + selection(_PASS * side * size)
     plain = max(2, int((rotation + _WHITENED * max(step - each, 0.0)) / (share * each)))
     seconds = (plain * each + rotation + _WHITENED * step) / (plain + _WHITENED)
     return Schedule(plain, _WHITENED, select_every, swaps, reflections, seconds)

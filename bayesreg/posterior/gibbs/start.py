@@ -3,11 +3,17 @@
 import numpy as np
 
 from bayesreg.columns import Columns
+from bayesreg.likelihoods import Likelihood
+from bayesreg.map.climber import Climber
+from bayesreg.map.learn import learn
+from bayesreg.moments import condensed
 from bayesreg.posterior.gibbs.chain import Chain
-from bayesreg.posterior.gibbs.families import make_family
-from bayesreg.posterior.gibbs.rows import make_rows
-from bayesreg.posterior.gibbs.state import make_state, mixture_at
+from bayesreg.posterior.gibbs.corrected import LowCounts, Quadratic
+from bayesreg.posterior.gibbs.families import Family, Outcomes, PolyaGamma
+from bayesreg.posterior.gibbs.rows import Rows, make_rows, prepared
+from bayesreg.posterior.gibbs.state import State, make_state, mixture_at
 from bayesreg.posterior.hyperpriors import SIGMA, Hyperpriors
+from bayesreg.priors.mixtures import SpikeSlabLasso
 from bayesreg.problem import Problem
 
 
@@ -20,15 +26,15 @@ def start_chains(
     problem: Problem, hyperpriors: Hyperpriors, seeds: list[np.random.SeedSequence]
 ) -> list[Chain]:
     """Chains that start apart, each from its own draw of the hyperparameters and coefficients."""
+    problem = condensed(problem)
     ridge, offset = np.zeros(problem.unshrunk.sum()), problem.offset
     if hyperpriors.intercept is not None:
         center, spread = hyperpriors.intercept
         ridge, offset = np.append(ridge, spread**-2), offset + center
     data = make_rows(_columns(problem), problem.y, problem.weights, ridge, problem.n_obs, 0.0)
     family, law = make_family(data, offset, problem.likelihood), hyperpriors.law
-    n_shrunk, chains = int(problem.shrunk.sum()), []
-    for seed in seeds:
-        rng = np.random.default_rng(seed)
+    n_shrunk, lead, chains = int(problem.shrunk.sum()), _lead(problem, hyperpriors), []
+    for rng in map(np.random.default_rng, seeds):
         levels = rng.uniform(0.1, 0.9, len(hyperpriors.given))
         levels[SIGMA] = rng.uniform(0.5, 0.8)  # from too little noise, a chain interpolates y and sticks
         hyper = hyperpriors.quantiles(levels)
@@ -36,8 +42,31 @@ def start_chains(
         coef = np.append(rng.laplace(0.0, rng.choice(scales, n_shrunk, p=weights)), np.zeros(len(ridge)))
         if not problem.is_gaussian:  # a vague prior must not start a chain where the likelihood overflows
             coef /= max(1.0, np.sqrt(data.curvature @ coef**2 / problem.n_obs))
-        chains.append(Chain(rng, law, family, make_state(rng, law, hyper, coef, n_shrunk)))
+        chains.append(Chain(rng, law, family, make_state(rng, law, hyper, coef, n_shrunk), lead))
     return chains
+
+
+def make_family(data: Rows, offset: np.ndarray, likelihood: Likelihood) -> Family:
+    """With many observations for each column a quadratic is close, and Pólya-Gamma draws only slow things."""
+    if likelihood.name == "gaussian":
+        return Family(prepared(data._replace(response=data.response - offset)))
+    outcomes, (height, size) = Outcomes(data, offset, likelihood), data.shape
+    if likelihood.name == "binomial":
+        return (PolyaGamma if data.n_obs < 30 * min(height, size) else Quadratic)(data, outcomes)
+    return (LowCounts if height < 5 * size else Quadratic)(data, outcomes)
+
+
+def _lead(problem: Problem, hyperpriors: Hyperpriors) -> State | None:
+    """The default mode, where a close fit by few columns of many could be a needle in a haystack."""
+    law, n_shrunk = hyperpriors.law, int(problem.shrunk.sum())
+    if not (law.learned[SIGMA] and law.spike_and_slab and n_shrunk > 2 * problem.n_obs):
+        return None
+    mode = learn(Climber(problem), SpikeSlabLasso(), None)
+    coef = np.append(mode.start.coef[sampled_columns(problem)], np.zeros(int(problem.fit_intercept)))
+    if 3 * np.count_nonzero(coef) > problem.n_obs:
+        return None
+    hyper = hyperpriors.quantiles(np.full(len(law.learned), 0.5), max(mode.sigma, 2 * law.table[SIGMA, 2]))
+    return make_state(np.random.default_rng(0), law, hyper, coef, n_shrunk)
 
 
 def _columns(problem: Problem) -> Columns:
