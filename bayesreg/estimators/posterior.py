@@ -33,7 +33,8 @@ class _Posterior(Sampled):
         prior = require_prior(self._prior()).replace()
         problem = self._problem(X, y, sample_weight, offset)
         check_model(problem, prior, self.sigma)
-        seed, stats = int(np.random.default_rng(self.random_state).integers(2**32)), {}
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
+        stats: dict[str, np.ndarray] = {}
         options: dict[str, Any] = {"sigma": self.sigma, "draws": self.draws, "seed": seed}
         chains: dict[str, Any] = {"tune": self.tune, "chains": self.chains, "n_jobs": self.n_jobs}
         verdict: Any = None
@@ -46,7 +47,7 @@ class _Posterior(Sampled):
         else:
             draws = gibbs.sample(problem, prior, **options, **chains)
 
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         self._data, self._given_prior, self._given_sigma, self._seed = problem, prior, self.sigma, seed
         self.convergence_ = verdict or self._judge(draws, stats)
         self.converged_ = self.convergence_.converged
@@ -100,7 +101,8 @@ class _Posterior(Sampled):
 
     def _keep(self, draws: Draws, stats: dict[str, np.ndarray]) -> None:
         """Set the fitted attributes, in the user's units."""
-        design, scalars = self._data.design, dict(draws.hyperparameters)
+        design = self._data.design
+        scalars: dict[str, Any] = dict(draws.hyperparameters)
         self.prior_ = self._given_prior.replace(**{name: float(np.median(scalars[name])) for name in scalars})
         coef, centered = draws.coef, 0.0 if draws.intercept is None else draws.intercept
         coef *= design.inverse_scale  # in place: the draws can be most of the memory in use

@@ -19,7 +19,7 @@ from bayesreg.problem import Problem
 from bayesreg.runtime import require_memory
 
 _BLOCK = 2**22  # draws times rows held at once
-_CANDIDATES = 2000  # the likeliest columns, among which credible sets are sought
+_CANDIDATES = 1000  # the likeliest columns, among which credible sets are sought
 
 
 class Sampled(LinearModel):
@@ -101,8 +101,9 @@ class Sampled(LinearModel):
         check_is_fitted(self)
         require_share("prob", prob)
         require_share("min_correlation", min_correlation)
-        design, shrunk = self._data.design, np.flatnonzero(self._data.shrunk)
-        likeliest = shrunk[np.argsort(-self.inclusion_prob_[shrunk], kind="stable")[:_CANDIDATES]]
+        design, chances = self._data.design, np.where(self._data.shrunk, self.inclusion_prob_, 0.0)
+        count = min(np.count_nonzero(chances >= inclusion.LEAST_GAIN), _CANDIDATES)
+        likeliest = np.argsort(-chances, kind="stable")[:count]
         coef = self._draws("coef")[:, likeliest] / design.inverse_scale[likeliest]
         learned = {name: self._draws(name) for name in self._given_prior.unset()}
         error = hyperpriors(self._data, self._given_prior, self._given_sigma).error * self._noise().ravel()

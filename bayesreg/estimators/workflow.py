@@ -70,7 +70,8 @@ class Workflow:
 
     def __getstate__(self) -> dict[str, Any]:
         """A posterior's PyMC model cannot be pickled, and can be built again."""
-        return {name: value for name, value in super().__getstate__().items() if name != "model_"}
+        state: Any = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "model_"}
 
     def __dir__(self) -> list[str]:
         """scikit-learn reads every attribute to list or display them, which must not build that model."""

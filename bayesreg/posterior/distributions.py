@@ -50,7 +50,7 @@ def to_pymc(
             f"{type(prior).__name__} has no noncentered form. Use form='marginal', with the Gibbs step "
             "method if NUTS does not converge."
         )
-    size = {key: options[key] for key in ("dims", "shape", "size") if key in options}
+    size: dict[str, Any] = {key: options[key] for key in ("dims", "shape", "size") if key in options}
     params = _parameters(_with_hyperpriors(prior, name, size))
     if form == "marginal":
         return _marginal(prior, name, params, factor, options)

@@ -8,6 +8,8 @@ import numpy as np
 from bayesreg.priors.base import Prior
 from bayesreg.priors.mixtures import Laplace, LaplaceMixture, SpikeSlabLasso
 
+LEAST_GAIN = 0.005  # the probability that a member must add to its credible set
+
 
 def included(prior: Prior, coef: np.ndarray, learned: Mapping[str, np.ndarray], error: Any) -> np.ndarray:
     """For each draw, the probability that each standardised coefficient, on the last axis, is included.
@@ -47,21 +49,22 @@ def credible_sets(
     `chances` is `included`, as (draw, column). A set grows from the likeliest free column by the one that
     covers most of the draws that it still misses, so its members are alternatives and not companions.
     """
-    marginal, related = chances.mean(axis=0), np.abs(correlation) >= min_correlation
-    free, sets = np.ones(len(marginal), bool), []
-    for seed in np.argsort(-marginal, kind="stable"):
-        members, missed, eligible = [], np.ones(len(chances)), free.copy()
-        joining = seed
-        while free[seed] and missed.mean() > 1 - prob:
-            members.append(int(joining))
-            missed *= 1 - chances[:, joining]
-            eligible &= related[joining]
-            eligible[joining] = False
-            if missed.mean() - marginal[eligible].sum() > 1 - prob or not eligible.any():
-                break  # all the rest together would fall short
-            candidates = np.flatnonzero(eligible)
-            joining = candidates[np.argmax(missed @ chances[:, candidates])]
-        if missed.mean() <= 1 - prob:
+    chances, related = np.ascontiguousarray(chances.T), np.abs(correlation) >= min_correlation
+    free, sets = np.ones(len(chances), bool), []
+    for seed in np.argsort(-chances.mean(axis=1), kind="stable"):
+        if not free[seed]:
+            continue
+        members, missed, candidates = [int(seed)], 1 - chances[seed], np.flatnonzero(free)
+        while (shortfall := missed.mean() - (1 - prob)) > 0:
+            candidates = candidates[related[members[-1], candidates] & (candidates != members[-1])]
+            gains = chances[candidates] @ missed / len(missed)
+            # Gains only shrink as the set grows, so what is too little now stays too little.
+            candidates, gains = candidates[gains >= LEAST_GAIN], gains[gains >= LEAST_GAIN]
+            if gains.sum() < shortfall:
+                break
+            members.append(int(candidates[gains.argmax()]))
+            missed *= 1 - chances[members[-1]]
+        else:
             free[members] = False
             sets.append((members, float(1 - missed.mean())))
     return sets

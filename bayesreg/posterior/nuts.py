@@ -53,7 +53,9 @@ def sample(
         problem.shrunk, included(prior, coef, learned, error).mean(axis=(0, 1)), problem.unshrunk
     )
     intercept, moments = found.get("centered_intercept"), (coef.mean(axis=(0, 1)), coef.std(axis=(0, 1)))
-    stats = {name: values.to_numpy() for name, values in groups["sample_stats"].items() if values.ndim == 2}
+    stats = {
+        str(name): values.to_numpy() for name, values in groups["sample_stats"].items() if values.ndim == 2
+    }
     return Draws(
         coef, intercept, found.get("sigma"), learned, *moments, chances, coef.shape[1] < draws
     ), stats
