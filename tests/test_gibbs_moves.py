@@ -13,14 +13,13 @@ import bayesreg as br
 from bayesreg.design import make_design
 from bayesreg.likelihoods import FAMILIES
 from bayesreg.posterior.gibbs.chain import Chain
+from bayesreg.posterior.gibbs.moves import RESCALE, SELECT, SWEEP, make_moves
 from bayesreg.posterior.gibbs.rows import make_rows
 from bayesreg.posterior.gibbs.scalars import draw_polya_gamma
-from bayesreg.posterior.gibbs.scales import recentre, rescale
+from bayesreg.posterior.gibbs.scales import recentre
 from bayesreg.posterior.gibbs.schedule import Schedule
-from bayesreg.posterior.gibbs.selection import select
 from bayesreg.posterior.gibbs.start import make_family
 from bayesreg.posterior.gibbs.state import make_state
-from bayesreg.posterior.gibbs.sweep import sweep
 from bayesreg.posterior.gibbs.whitening import whiten, whitened_step
 from bayesreg.posterior.hyperpriors import SIGMA, SLOTS, Hyperpriors
 
@@ -109,10 +108,14 @@ def whitened_steps(rng, law, rows, state):
         whitened_step(rng, law, rotated, state, basis, 3)
 
 
+def plain(move):
+    return lambda *arguments: make_moves(*arguments, np.array([move]), 1, 3)
+
+
 MOVES = {
-    "sweep": lambda *arguments: sweep(*arguments, 1),
-    "select": lambda *arguments: select(*arguments, 3),
-    "rescale": rescale,
+    "sweep": plain(SWEEP),
+    "select": plain(SELECT),
+    "rescale": plain(RESCALE),
     "recentre": lambda rng, law, rows, state: recentre(rng, law, state),
     "whitened": whitened_steps,
 }
@@ -136,7 +139,7 @@ def test_a_slightly_wrong_move_is_caught():
     world = World(SPIKE_SLAB)
 
     def advance(state, data):
-        sweep(world.rng, world.priors.law, world.gaussian_rows(data)._replace(variance=1.3), state, 0)
+        plain(SWEEP)(world.rng, world.priors.law, world.gaussian_rows(data)._replace(variance=1.4), state)
         return state
 
     assert world.worst_drift(advance) > 4

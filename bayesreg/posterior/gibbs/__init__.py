@@ -9,7 +9,8 @@ sweep       move: each coefficient given the rest
 tableau     a ridge regression whose columns come and go
 selection   move: add, drop and swap slab parts
 scales      move: the noise and the hyperparameters
-whitening   move: the last two, with the dense parts integrated out
+moves       those three together
+whitening   selection and scales again, with the dense parts integrated out
 families    other likelihoods as Gaussian rows
 corrected   the same by approximation, with a Metropolis correction
 schedule    how often to make the expensive moves

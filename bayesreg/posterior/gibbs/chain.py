@@ -9,15 +9,14 @@ from scipy.special import expit
 
 from bayesreg.posterior.gibbs.corrected import Quadratic
 from bayesreg.posterior.gibbs.families import Family
+from bayesreg.posterior.gibbs.moves import RESCALE, SELECT, SWEEP, make_moves
 from bayesreg.posterior.gibbs.rows import Rows
-from bayesreg.posterior.gibbs.scales import rescale
 from bayesreg.posterior.gibbs.schedule import observe, plan
-from bayesreg.posterior.gibbs.selection import select
 from bayesreg.posterior.gibbs.state import State, mixture_at
-from bayesreg.posterior.gibbs.sweep import sweep
-from bayesreg.posterior.gibbs.whitening import Basis, whiten, whitened_step
+from bayesreg.posterior.gibbs.whitening import whiten, whitened_step
 from bayesreg.posterior.hyperpriors import SIGMA, Law
 
+_EVERY_MOVE, _CHEAP_MOVES = np.array([SWEEP, RESCALE, SELECT]), np.array([SWEEP, RESCALE])
 _PATIENCE = 64  # iterations of warm-up in which a chain makes its own way
 
 
@@ -30,7 +29,7 @@ class Chain:
         self.lead = lead
         self.rng, self.law, self.family, self.state = rng, law, copy(family), state
         self.iteration = self.position = 0  # in all, and within the schedule's cycle
-        self.rotation: tuple[Rows, Basis] | None = None
+        self.rotation: tuple[Rows, np.ndarray] | None = None
         self.seen = [observe(family.rows, state)]  # since the last plan
         self.replan()
 
@@ -61,7 +60,11 @@ class Chain:
         """One iteration, which also adapts the chain."""
         if self.family.tune(self.iteration, self.state):
             self.position, self.rotation = 0, None
-        if self.iteration == _PATIENCE and self.lead and self.state.hyper[SIGMA] > 3 * self.lead.hyper[SIGMA]:
+        if (
+            self.iteration == _PATIENCE
+            and self.lead
+            and self.state.hyper[SIGMA] > 1.5 * self.lead.hyper[SIGMA]
+        ):
             self.state, self.position, self.rotation = self.lead.copy(), 0, None
         self.step()
         self.family.freeze()
@@ -89,18 +92,17 @@ class Chain:
         return expit(np.log(in_slab * spike / (in_spike * slab)) + size * (1 / spike - 1 / slab))
 
     def _plain(self) -> None:
-        rng, law, family = self.rng, self.law, self.family
+        rng, law, family, schedule = self.rng, self.law, self.family, self.schedule
+        moves = _EVERY_MOVE if self.iteration % schedule.select_every == 0 else _CHEAP_MOVES
         state = family.refresh(rng, law, self.state)
-        state = family.run(sweep, rng, law, family.rows, state, self.schedule.reflections)
-        if self.iteration % self.schedule.select_every == 0:
-            state = family.run(select, rng, law, family.rows, state, self.schedule.swaps)
-        if law.learned.any():
-            state = family.run(rescale, rng, law, family.rows, state)
-        self.state, self.rotation = state, None
+        self.state = family.run(
+            make_moves, rng, law, family.rows, state, moves, schedule.reflections, schedule.swaps
+        )
+        self.rotation = None
 
     def _whitened(self) -> None:
         self.rotation = self.rotation or whiten(self.rng, self.law, self.family.rows, self.state)
-        rows, basis = self.rotation
+        rows, variances = self.rotation
         self.state = self.family.run(
-            whitened_step, self.rng, self.law, rows, self.state, basis, self.schedule.swaps
+            whitened_step, self.rng, self.law, rows, self.state, variances, self.schedule.swaps
         )

@@ -93,7 +93,7 @@ class Quadratic(Family):
 
     @property
     def seconds(self) -> float:
-        return 4 * self.outcomes.seconds
+        return 2 * self.outcomes.seconds
 
     def _expand(self, predictor: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> None:
         curvature = np.maximum(curvature, 1e-10)
@@ -130,7 +130,7 @@ class LowCounts(Quadratic):
 
     @property
     def seconds(self) -> float:
-        return 6 * self.outcomes.seconds + 1e-7 * self._binomials()[2].sum()
+        return 4 * self.outcomes.seconds + 1e-7 * self._binomials()[2].sum()
 
     def _foreseen(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         change, (low, successes, trials, offset) = super()._foreseen(old, new), self._binomials()

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from bayesreg.compiled import kernel
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.gibbs.state import State
 from bayesreg.posterior.hyperpriors import SLOTS, Hyperpriors
@@ -42,21 +43,34 @@ def warm_up(chain: Steppable, iterations: int) -> Steppable:
 
 
 def record(chain: Steppable, draws: int, thin: int, origin: np.ndarray, error: float) -> Segment:
-    """Run `thin` iterations for each of `draws` stored. Sums are about `origin`, so that they do not cancel."""
+    """Run `thin` iterations for each of `draws` stored. Sums are about `origin`, lest they cancel."""
     chain = chain.fork()
     coef, hyper = np.empty((draws, len(origin))), np.empty((draws, len(chain.state.hyper)))
     sums = np.zeros((3, len(origin)))
-    first, second, included = sums[0], sums[1], sums[2, : len(chain.state.wide)]
     for draw in range(draws):
         for _ in range(thin):
             chain.step()
-            deviation = (current := chain.state.coef) - origin
-            first += deviation
-            second += deviation**2
-            included += chain.inclusion(error)
-        coef[draw], hyper[draw] = current, chain.state.hyper
-    sums[2, len(included) :] = draws * thin  # a free column is always in the model
+            _tally(chain.state.dense, chain.state.slab, chain.inclusion(error), origin, coef[draw], sums)
+        hyper[draw] = chain.state.hyper
+    sums[2, len(chain.state.wide) :] = draws * thin  # a free column is always in the model
     return Segment(chain, coef, hyper, sums)
+
+
+@kernel
+def _tally(
+    dense: np.ndarray,
+    slab: np.ndarray,
+    inclusion: np.ndarray,
+    origin: np.ndarray,
+    coef: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for j in range(len(coef)):
+        coef[j] = dense[j] + slab[j]
+        sums[0, j] += coef[j] - origin[j]
+        sums[1, j] += (coef[j] - origin[j]) ** 2
+    for j in range(len(inclusion)):
+        sums[2, j] += inclusion[j]
 
 
 @dataclass

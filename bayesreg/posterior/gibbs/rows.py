@@ -23,7 +23,10 @@ class Rows(NamedTuple):
     ridge: np.ndarray  # the prior precision of the free columns, which come last; 0 is flat
     n_obs: float
     leftover: float  # a residual sum of squares that no coefficient can change
-    variance: float
+    variance: float = 1.0
+    spectrum: np.ndarray = np.empty(
+        0
+    )  # of whitened rows: the variance that the dense parts add, over scale**2
 
     @property
     def is_dense(self) -> bool:
@@ -60,7 +63,7 @@ def make_rows(
     n_obs: float,
     leftover: float,
 ) -> Rows:
-    return Rows(columns, response, weights, *moments(columns, weights), NO_GRAM, ridge, n_obs, leftover, 1.0)
+    return Rows(columns, response, weights, *moments(columns, weights), NO_GRAM, ridge, n_obs, leftover)
 
 
 def prepared(rows: Rows) -> Rows:

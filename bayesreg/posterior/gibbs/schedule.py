@@ -50,14 +50,12 @@ def plan(
     """The schedule for a chain of which `observe` has given the last three arguments."""
     height, size = rows.shape
     one_pass, side = _PASS * len(rows.columns.values), min(height, size)
-    reflections, swaps = min(int(2 * np.sqrt(coupling)), 3), 1 + int(members / 3)
-    sweep = overhead + 2 * _CALL + 5 * one_pass + _COLUMN * size * (3 + components / 2)
+    reflections, swaps = min(round(np.sqrt(coupling)), 3), 1 + int(members / 3)
+    sweep = overhead + _CALL + 5 * one_pass + _COLUMN * size * (3 + components / 2)
     sweep += 4 * reflections * (one_pass + _COLUMN * size)
 
     def selection(column_products: float) -> float:
-        return (
-            _CALL + 2 * _COLUMN * size + (1.5 * members + 2) * (column_products + 3 * _PASS * members * size)
-        )
+        return 2 * _COLUMN * size + (1.5 * members + 2) * (column_products + 3 * _PASS * members * size)
 
     select = selection(0.0 if len(rows.gram) else one_pass)
     select_every = int(np.ceil(select / (2 * sweep)))
@@ -67,9 +65,9 @@ def plan(
 
     # Whitening earns its time when the chain is torn between a dense and a sparse explanation, and when
     # the dense parts are so tightly coupled that sweeps crawl.
-    share = np.clip(6 * denseness * (1 - denseness) + coupling / 8, 0.25, 3.0)
+    share = np.clip(6 * denseness * (1 - denseness) + coupling / 16, 0.15, 3.0)
     rotation = _BLAS * side * size * (side + height / 2) + (_EIGEN[0] * side + _EIGEN[1]) * side**2
-    step = overhead / 4 + 3 * _CALL + selection(_PASS * side * size)
+    step = overhead / 2 + 3 * _CALL + selection(_PASS * side * size)
     plain = max(2, int((rotation + _WHITENED * max(step - each, 0.0)) / (share * each)))
     seconds = (plain * each + rotation + _WHITENED * step) / (plain + _WHITENED)
     return Schedule(plain, _WHITENED, select_every, swaps, reflections, seconds)

@@ -7,7 +7,7 @@ adds once the others have adjusted to it, which is what carries a chain among co
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.compiled import kernel, leaf_kernel
+from bayesreg.compiled import inner_kernel, leaf_kernel
 from bayesreg.posterior.gibbs.rows import Rows, weighted_residual
 from bayesreg.posterior.gibbs.scalars import draw_index, draw_variance, shuffled
 from bayesreg.posterior.gibbs.state import Mixture, State, mixture_at, slab_odds
@@ -15,7 +15,7 @@ from bayesreg.posterior.gibbs.tableau import Tableau, admit, dismiss, draw_membe
 from bayesreg.posterior.hyperpriors import SIGMA, Law
 
 
-@kernel
+@inner_kernel
 def select(rng: Generator, law: Law, rows: Rows, state: State, swaps: int) -> None:
     """Given the dense parts: offer each column a flip, try `swaps` swaps, and draw the slab's values."""
     mixture, n_shrunk, n_free = mixture_at(law, state.hyper), len(state.wide), len(rows.ridge)

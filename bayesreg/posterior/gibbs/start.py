@@ -59,11 +59,11 @@ def make_family(data: Rows, offset: np.ndarray, likelihood: Likelihood) -> Famil
 def _lead(problem: Problem, hyperpriors: Hyperpriors) -> State | None:
     """The default mode, where a close fit by few columns of many could be a needle in a haystack."""
     law, n_shrunk = hyperpriors.law, int(problem.shrunk.sum())
-    if not (law.learned[SIGMA] and law.spike_and_slab and n_shrunk > 2 * problem.n_obs):
+    if not (law.learned[SIGMA] and law.spike_and_slab and 2 * n_shrunk > problem.n_obs):
         return None
     mode = learn(Climber(problem), SpikeSlabLasso(), None)
     coef = np.append(mode.start.coef[sampled_columns(problem)], np.zeros(int(problem.fit_intercept)))
-    if 3 * np.count_nonzero(coef) > problem.n_obs:
+    if 2 * np.count_nonzero(coef) > problem.n_obs:
         return None
     hyper = hyperpriors.quantiles(np.full(len(law.learned), 0.5), max(mode.sigma, 2 * law.table[SIGMA, 2]))
     return make_state(np.random.default_rng(0), law, hyper, coef, n_shrunk)

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesreg.columns import add_weighted, dot
-from bayesreg.compiled import kernel
+from bayesreg.compiled import inner_kernel
 from bayesreg.posterior.gibbs.rows import Rows, total_of, weighted_residual
 from bayesreg.posterior.gibbs.scalars import draw_coefficient, reflect, shuffled
 from bayesreg.posterior.gibbs.state import State, mixture_at, split
 from bayesreg.posterior.hyperpriors import SIGMA, Law
 
 
-@kernel
+@inner_kernel
 def sweep(rng: Generator, law: Law, rows: Rows, state: State, reflections: int) -> None:
     """One pass of exact draws, with `reflections` passes on each side of it, which keeps it reversible."""
     scales, weights, _, _ = mixture_at(law, state.hyper)
