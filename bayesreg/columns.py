@@ -37,7 +37,7 @@ def _row_of(rows: Any, position: Any, start: Any) -> Any:
 @leaf_kernel
 def extent(columns: Columns, j: int) -> tuple[Any, Any]:
     """Where column `j` is stored. Unsigned indices need no check for negatives, so loops vectorise."""
-    return np.uint64(columns.starts[j]), np.uint64(columns.starts[j + 1])
+    return np.uint64(columns.starts[j]), np.uint64(columns.starts[np.uint64(j) + np.uint64(1)])
 
 
 @leaf_kernel

@@ -37,6 +37,7 @@ class Design(ABC):
         self, X: Any, weights: np.ndarray, *, centered: bool, standardize: bool, threads: int = 1
     ) -> None:
         self.X, self.shape, self.threads = X, X.shape, threads
+        self.entries_per_column = max(X.size / max(X.shape[1], 1), 1.0)
         self.weights = weights / weights.sum()
         self.centered, self.standardize = centered, standardize
         with np.errstate(invalid="ignore", over="ignore"):  # the caller refuses columns that are not finite
@@ -127,11 +128,11 @@ class DenseDesign(Design):
     def apply(self, coefs: np.ndarray, which: np.ndarray) -> np.ndarray:
         return np.concatenate([coefs @ block for _, block in self.row_blocks(which)], axis=-1)
 
-    def gram(self, which: np.ndarray, others: np.ndarray | None = None, dtype: Any = float) -> np.ndarray:
+    def gram(self, which: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
         both = which if others is None else np.concatenate([which, others])
         uneven = np.ptp(self.weights) > 0
         total = np.zeros((len(which), len(which if others is None else others)))
-        for rows, block in self.row_blocks(both, dtype):
+        for rows, block in self.row_blocks(both):
             if uneven:
                 block *= np.sqrt(self.weights[rows])
             total += block[: len(which)] @ (block if others is None else block[len(which) :]).T
@@ -148,8 +149,8 @@ class DenseDesign(Design):
         return out
 
     def row_blocks(self, which: np.ndarray, dtype: Any = float) -> Iterator[tuple[slice, np.ndarray]]:
-        """`block` in pieces of a few hundred rows or more."""
-        height = max(_BLOCK // max(len(which), 1), 512)
+        """`block` in pieces of enough rows for BLAS to run at full speed."""
+        height = max(_BLOCK // max(len(which), 1), 2048)
         for first in range(0, self.shape[0], height):
             rows = slice(first, first + height)
             yield rows, self.block(which, rows, dtype)

@@ -31,10 +31,17 @@ class Moments(NamedTuple):
         weights, p = design.weights, design.shape[1]
         origin = y[np.argmax(weights)]
         mean = origin + weights @ (y - origin) if design.centered else 0.0
-        covariance, unit = np.empty((p + 1, p + 1)), design.to_standard_units(np.ones(p))
-        covariance[:p, :p] = design.gram(np.arange(p), dtype=dtype) * np.outer(unit, unit)
-        covariance[p, :p] = covariance[:p, p] = design.correlate(weights * (y - mean)) * unit
-        covariance[p, p] = weights @ (y - mean) ** 2
+        root, covariance = np.sqrt(weights * len(y)), np.zeros((p + 1, p + 1))
+        outcome, uneven = root * (y - mean), np.ptp(weights) > 0
+        spread = np.linalg.norm(outcome) or 1.0
+        for rows, block in design.row_blocks(np.arange(p), dtype):
+            if uneven:
+                block *= root[rows].astype(dtype)
+            covariance[:p, :p] += block @ block.T
+            covariance[p, :p] += block @ (outcome[rows] / spread).astype(dtype)
+        covariance[:p, p], covariance[p, p] = covariance[p, :p], outcome.any()
+        unit = np.append(design.to_standard_units(np.ones(p)), spread) / np.sqrt(len(y))
+        covariance *= np.outer(unit, unit)
         return cls(count, np.append(design.center, mean), covariance)
 
     @classmethod
@@ -56,11 +63,9 @@ class Moments(NamedTuple):
         unit = np.where(spread > 0, spread, 1.0)
         factor, order, rank, _ = lapack.dpstrf(self.covariance / np.outer(unit, unit))
         size = max(rank, 1)
-        half = np.zeros((len(spread), size))
-        half[order - 1, :rank] = np.triu(factor[:rank]).T
-        half *= np.sqrt(size) * spread[:, None]
-        rows = (self.mean[:, None] + np.hstack([half, -half])).T
-        return rows[:, :-1], rows[:, -1], np.full(2 * size, self.count / (2 * size))
+        half = np.triu(factor[:size])[:, np.argsort(order)] * (np.sqrt(size) * spread)
+        rows = np.concatenate([self.mean + half, self.mean - half])
+        return np.asfortranarray(rows[:, :-1]), rows[:, -1], np.full(2 * size, self.count / (2 * size))
 
 
 def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -13,15 +13,16 @@ from bayesreg.map.descent import ABSOLUTE_VALUE
 from bayesreg.map.ladder import Ladder, Solution, Track
 from bayesreg.map.rungs import Features, Rungs
 from bayesreg.map.screening import Forecast, screen
-from bayesreg.map.working_set import working_set
+from bayesreg.map.working_set import WorkingSet
 from bayesreg.priors.prox import thresholds
 from bayesreg.problem import Problem
 
 PATH_TOLERANCE = 2e-4  # violation of optimality, relative to the penalty
 MAX_SWEEPS = 100_000  # for one rung
-_WORK_PER_CALL = 5e8  # multiplications in one compiled call, after which Python can see Ctrl-C
 _BATCH_ENTRIES = 2**23  # of the scores held at once
-P = dict(first=24, most=34, base=64, grow=1.0, near=0.85, keep=0.7)
+_BATCH_RUNGS = 30  # between checks of all the columns: more would leave the check too many to doubt
+_CACHED_ENTRIES = 400_000  # of X that join the working set at once. An X this small is its own working set
+_JOIN, _STAY = 0.7, 0.5  # the share of its gate that a column's gradient must be expected to reach
 
 
 class Climber:
@@ -39,16 +40,21 @@ class Climber:
 
     def __init__(self, problem: Problem, max_sweeps: int = MAX_SWEEPS) -> None:
         self.problem, self.max_sweeps, self.sweeps = problem, max_sweeps, 0
-        self._members = working_set(problem)
+        self._members = WorkingSet(problem)
         self._size = np.sqrt(problem.design.mean_square)
-        self.go_to(Solution(np.zeros(problem.n_features), self._members.intercept))
+        self.go_to(Solution(np.zeros(problem.n_features), self._members.level))
         score = self._measure_rows()
         if problem.unshrunk.any() or (problem.offset.any() and not problem.is_gaussian):
-            self._known = np.zeros(len(score)), np.zeros(problem.n_features)
+            self._known, self._order = (
+                (0 * score, np.zeros(problem.n_features)),
+                np.arange(problem.n_features),
+            )
             self.fit_support(np.flatnonzero(problem.unshrunk))
             score = self._measure_rows()
         self.null, self.null_gradient = self.solution, problem.design.correlate(score)
         self._known = self._null_known = score, self.null_gradient
+        # Columns are always considered in this order, so the order of X's columns does not matter.
+        self._order = np.argsort(-np.abs(self.null_gradient))
         self._plain = self._features(problem.penalty_factor)
 
     @property
@@ -71,52 +77,67 @@ class Climber:
 
     def climb(self, ladder: Ladder, tol: float = PATH_TOLERANCE, factor: np.ndarray | None = None) -> Track:
         """Solve every rung. `factor` overrides the penalty factors; an infinite one excludes its column."""
-        return Track.join(list(self.steps(ladder, tol, factor)))
+        return Track.join(list(self.steps(ladder, tol, factor, patient=True)))
 
     def steps(
-        self, ladder: Ladder, tol: float = PATH_TOLERANCE, factor: np.ndarray | None = None
+        self,
+        ladder: Ladder,
+        tol: float = PATH_TOLERANCE,
+        factor: np.ndarray | None = None,
+        patient: bool = False,
     ) -> Iterator[Track]:
-        """`climb` in pieces, for callers that may stop early."""
+        """`climb` in pieces, for callers that may stop early. A `patient` one may get a single piece."""
         features, kinds = self._plain if factor is None else self._features(factor)
         rungs = self._rungs(ladder, kinds, tol)
         members, design = self._members, self.problem.design
         eligible = (self._size > 0) & (features.factor < np.inf)
         self._coef[~eligible] = 0.0
         forecast = Forecast(self._known[1], rungs.gates, features, eligible)
-        longest = min(P["most"], max(_BATCH_ENTRIES // design.shape[0], 1))
-        at, length, spent, retries = 0, P["first"], 0, 0
+        n_eligible = np.count_nonzero(eligible)
+        whole = n_eligible * design.entries_per_column <= _CACHED_ENTRIES
+        if whole:
+            members.become(self._order[eligible[self._order]])
+        longest = min(
+            len(ladder) if whole and patient else _BATCH_RUNGS, max(_BATCH_ENTRIES // design.shape[0], 1)
+        )
+        at, length, spent, retries = 0, longest, 0, 0
         while at < len(ladder):
             stop = min(at + min(length, longest), len(ladder))
             run = Rungs(rungs.formula, *(field[at:stop] for field in rungs[1:]))
-            needed = eligible & ((self._coef != 0) | (features.factor == 0))
-            self._choose_members(forecast.nearness(stop - 1), forecast.urgent, needed, shed=retries == 0)
-            index = members.index
-            budget = max(min(int(_WORK_PER_CALL / (members.sweep_cost + 1)), self.max_sweeps - spent), 1)
-            local = Features(*(field[index] for field in features))
-            batch = members.solve(self._coef[index], self._intercept, run, local, budget)
+            if not whole:
+                needed = eligible & ((self._coef != 0) | (features.factor == 0))
+                members.become(
+                    self._choose(forecast.nearness(stop - 1), forecast.urgent, needed, retries == 0)
+                )
+            batch = members.solve(self._coef, self._intercept, run, features, self.max_sweeps - spent)
             self.sweeps += batch.sweeps
 
-            outside, count = eligible.copy(), len(batch.coefs)
-            outside[index] = False
-            good = count
-            if outside.any():
-                gradient, good, urgent = screen(design, batch.scores, self._known, run, features, outside)
+            good = count = len(batch.coefs)
+            if len(members.index) < n_eligible:
+                outside = eligible.copy()
+                outside[members.index] = False
+                gradient, good, urgent = screen(
+                    design, batch.scores, self._known, run, features, outside, members.inverse_weights
+                )
                 self._known = batch.scores[-1], gradient
                 forecast.observe(at + count - 1, gradient, urgent)
 
             finished = min(good, batch.solved)
-            spent = 0 if finished else spent + batch.sweeps
+            spent = 0 if finished else spent + max(batch.sweeps, 1)
             kept = finished or int(spent >= self.max_sweeps)
             retries = 0 if kept else retries + 1
             # A nonconvex rung that missed a column is redone from the last good one, lest the miss stick.
             redo = good < count and run.concavity[0] > 0 and retries < 2
             if (resume := min(kept - redo, count - 1)) >= 0:
-                self._coef[index], self._intercept = batch.coefs[resume], float(batch.intercepts[resume])
+                self._coef[batch.columns], self._intercept = (
+                    batch.coefs[resume],
+                    float(batch.intercepts[resume]),
+                )
             if kept:
                 pieces = batch.coefs[:kept], batch.intercepts[:kept], batch.losses[:kept]
-                yield Track(len(self._coef), index, *pieces, np.full(kept, finished > 0))
+                yield Track(len(self._coef), batch.columns, *pieces, np.full(kept, finished > 0))
                 at, spent = at + kept, 0
-            length = 1 if retries > 1 else 2 * count if good == count else max(count - good // 2, 4)
+            length = 1 if retries > 1 else 2 * count + 8 if good == count else max(count - good // 2, 4)
 
     def headroom(self, ladder: Ladder) -> np.ndarray:
         """For each rung, how many times over it holds every shrunk column of `null` at zero."""
@@ -135,17 +156,15 @@ class Climber:
         loss, slope, curvature = problem.likelihood.formula(eta * (weights > 0), (problem.y,))
         self.null_loss, self.spread = float(weights @ loss), float(np.sqrt(weights @ slope**2))
         self.null_curvature = 1.0 if problem.is_gaussian else max(float(weights @ curvature), 1e-12)
-        # Gradients cannot be more exact than this. The Gram matrix's residuals are centred first.
-        scale = (
-            self.spread if problem.is_gaussian and not problem.design.is_sparse else np.abs(problem.y).max()
-        )
+        # Gradients cannot be more exact than this. Least squares centres y first.
+        scale = self.spread if problem.is_gaussian else np.abs(problem.y).max()
         self._rounding = max(getattr(self, "_rounding", 1e-300), 1e-13 * float(scale))
         return -weights * slope
 
     def _features(self, factor: np.ndarray) -> tuple[Features, np.ndarray]:
         """The features; and for each kind, its largest factor over curvature and a typical one over size."""
         stiffness = self.null_curvature * self.problem.design.mean_square
-        kind, kinds = np.zeros(len(factor), np.intp), np.array([[1.0, 0.0]])
+        kind, kinds = np.zeros(len(factor), np.uint32), np.array([[1.0, 0.0]])
         shrunk = (stiffness > 0) & (factor > 0) & (factor < np.inf)
         if shrunk.any():
             ratio, per_size = factor[shrunk] / stiffness[shrunk], factor[shrunk] / self._size[shrunk]
@@ -168,21 +187,15 @@ class Climber:
         tolerance = tol * level + self._rounding
         return Rungs(formula, ladder.params, ladder.concavity, ladder.strength, gates, tolerance)
 
-    def _choose_members(
-        self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool
-    ) -> None:
-        """Keep the columns in use, and add those nearest to their gates, the nearest first.
-
-        That order is the order of descent, which therefore does not depend on the order of X's columns.
-        """
-        index, room = self._members.index, P["base"] + int(P["grow"] * np.count_nonzero(needed))
+    def _choose(self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool) -> np.ndarray:
+        """The next working set: the columns in use, and those nearest to their gates, the nearest first."""
+        index, design = self._members.index, self.problem.design
+        room = int(max(_CACHED_ENTRIES / design.entries_per_column, 64) + np.count_nonzero(needed))
         urgent = urgent[:room]
         nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
-        nearness[needed] = 1e301 + 1e301 * np.tanh(np.abs(self._coef[needed]) / (1e3 * self.spread + 1e-300))
-        keep = nearness[index] >= 0
-        if shed and np.count_nonzero(stale := nearness[index] < P["keep"]) > len(index) // 4:
-            keep = ~stale
+        nearness[needed] = np.inf
+        index = index[nearness[index] >= (_STAY if shed else 0)]
         nearness[index] = 0.0
-        new = np.flatnonzero(nearness > P["near"])
+        new = self._order[nearness[self._order] > _JOIN]
         new = new[np.argsort(-nearness[new], kind="stable")[: room + np.count_nonzero(needed[new])]]
-        self._members.update(keep, new)
+        return np.concatenate([index, new])

@@ -100,7 +100,9 @@ def follow(
     """Climb until a piece of track is `enough`; by default, up to the first rung that is saturated."""
     parts = []
     with progress(len(ladder), description) as bar:
-        for part in climber.steps(ladder, tol, factor):
+        for part in climber.steps(
+            ladder, tol, factor, patient=enough is None and climber.problem.is_gaussian
+        ):
             saturated = np.flatnonzero(is_saturated(climber, part.losses)) if enough is None else []
             parts.append(part[: saturated[0] + 1] if len(saturated) else part)
             bar.update(len(part))

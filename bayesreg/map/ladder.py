@@ -49,10 +49,15 @@ class Ladder:
         """The rungs of `penalty` at each of `lams`."""
         if type(penalty) is L1:
             return cls.lasso(lams)
-        ends = cls.of([penalty.replace(lam=lam) for lam in (lams.max(), lams.min())])
-        params = np.repeat(ends.params[:1], len(lams), axis=0)
+        top, bottom = penalty.replace(lam=lams.max()), penalty.replace(lam=lams.min())
+        params = top.params()[None].repeat(len(lams), axis=0)
         params[:, list(penalty.hyperparameters()).index("lam")] = lams
-        return cls(penalty.formula, params, np.full(len(lams), ends.concavity.max()), np.sign(lams))
+        return cls(
+            penalty.formula,
+            params,
+            np.full(len(lams), max(top.concavity(), bottom.concavity())),
+            np.sign(lams),
+        )
 
     def __len__(self) -> int:
         return len(self.strength)
@@ -94,6 +99,8 @@ class Track:
 
     @classmethod
     def join(cls, parts: Sequence["Track"]) -> "Track":
+        if len(parts) == 1:
+            return parts[0]
         used = [part.values.any(axis=0) for part in parts]
         columns = np.unique(
             np.concatenate([part.columns[mask] for part, mask in zip(parts, used, strict=True)])

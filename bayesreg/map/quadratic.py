@@ -26,6 +26,7 @@ class WeightedColumns(NamedTuple):
     """
 
     columns: Columns
+    members: np.ndarray  # the columns in use
     weights: np.ndarray
     totals: np.ndarray  # weights @ column
     means: np.ndarray  # what the intercept takes from each column
@@ -49,7 +50,9 @@ _INLINED = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
 def _pull(quadratic: Any, state: Any, j: Any) -> Any:
     if quadratic.instance_class is Gram:
         return lambda quadratic, state, j: state[j]
-    return lambda quadratic, state, j: dot(quadratic.columns, j, state) - quadratic.means[j] * state[-1]
+    return lambda quadratic, state, j: (
+        dot(quadratic.columns, quadratic.members[j], state) - quadratic.means[j] * state[-1]
+    )
 
 
 @overload(move, jit_options=_INLINED, strict=False)
@@ -59,7 +62,7 @@ def _move(quadratic: Any, state: Any, j: Any, change: Any) -> Any:
             state[k] -= change * quadratic.matrix[j, k]
 
     def move_residual(quadratic: Any, state: Any, j: Any, change: Any) -> None:
-        add_weighted(quadratic.columns, j, -change, quadratic.weights, state)
+        add_weighted(quadratic.columns, quadratic.members[j], -change, quadratic.weights, state)
         state[-1] -= change * quadratic.totals[j]
 
     return move_gradient if quadratic.instance_class is Gram else move_residual

@@ -19,6 +19,7 @@ def screen(
     rungs: Rungs,
     features: Features,
     outside: np.ndarray,
+    inverse_weights: np.ndarray,
 ) -> tuple[np.ndarray, int, np.ndarray]:
     """Find the `outside` columns that should not have been left at zero.
 
@@ -26,33 +27,35 @@ def screen(
     score with its gradient. Returns the last rung's gradient, how many rungs pass before one fails, and
     the columns past their gates on any rung, most urgent first.
     """
-    count = len(scores)
-    anchors = scores[sorted({(count - 1) // 3, 2 * (count - 1) // 3, count - 1})]
-    gradients = design.correlate(anchors)
-    basis, products = np.concatenate([known[0][None], anchors]), np.concatenate([known[1][None], gradients])
-
-    inverse_weights = np.divide(
-        1.0, design.weights, out=np.zeros(len(design.weights)), where=design.weights > 0
+    count, gates = len(scores), np.ascontiguousarray(rungs.gates[: len(scores)].T)
+    anchors = sorted({(count - 1) // 3, 2 * (count - 1) // 3, count - 1})
+    gradients = design.correlate(scores[anchors])
+    basis, products = (
+        np.concatenate([known[0][None], scores[anchors]]),
+        np.concatenate([known[1][None], gradients]),
     )
+
     dual = basis * inverse_weights
     metric = dual @ basis.T
     metric.flat[:: len(basis) + 1] += 1e-12 * metric.diagonal() + 1e-300  # any coordinates give a valid bound
     coordinates = np.linalg.solve(metric, dual @ scores.T)
     remainder = scores - coordinates.T @ basis
     slack = np.sqrt(np.square(remainder, out=remainder) @ inverse_weights) - rungs.tolerance[:count]
+    doubted = _first_doubt(coordinates, products, slack, gates, features, outside)
 
-    gates = np.ascontiguousarray(rungs.gates[:count].T)
-    suspects = np.flatnonzero(_may_violate(coordinates, products, slack, gates, features, outside))
-    if len(suspects) == 0:
-        return gradients[-1], count, suspects
-    limit = gates[features.kind[suspects]].T * features.factor[suspects]
-    limit += np.outer(rungs.tolerance[:count], features.size[suspects])
-    excess = np.abs(design.correlate(scores, suspects)) / limit
-    failing = excess > 1
-    guilty = np.flatnonzero(failing.any(axis=0))
-    first = failing[:, guilty].argmax(axis=0)
-    order = np.lexsort([-excess[first, guilty], first])
-    return gradients[-1], int(first.min(initial=count)), suspects[guilty[order]]
+    # Doubts multiply after a rung has failed, so they are settled a few rungs at a time.
+    urgent, good = np.empty(0, np.intp), 0
+    while good < count and len(urgent) == 0:
+        stop = count if np.count_nonzero(doubted < count) < len(doubted) / 8 else min(good + 8, count)
+        suspects, part = (doubted < stop).nonzero()[0], slice(good, stop)
+        limit = gates[features.kind[suspects], part].T * features.factor[suspects]
+        limit += np.outer(rungs.tolerance[part], features.size[suspects])
+        excess = np.abs(design.correlate(scores[part], suspects)) / limit
+        guilty = (excess > 1).any(axis=0).nonzero()[0]
+        first = (excess[:, guilty] > 1).argmax(axis=0)
+        urgent = suspects[guilty[np.lexsort([-excess[first, guilty], first])]]
+        good += int(first.min(initial=stop - good))
+    return gradients[-1], good, urgent
 
 
 class Forecast:
@@ -84,7 +87,7 @@ class Forecast:
 
 
 @kernel
-def _may_violate(
+def _first_doubt(
     coordinates: np.ndarray,
     products: np.ndarray,
     slack: np.ndarray,
@@ -92,16 +95,19 @@ def _may_violate(
     features: Features,
     outside: np.ndarray,
 ) -> np.ndarray:
-    found, estimate = outside.copy(), np.empty(len(slack))
+    """For each column, the first rung on which its bound passes its gate, or the number of rungs."""
+    found, estimate = np.empty(len(outside), np.intp), np.empty(len(slack))
     for j in range(len(outside)):
+        found[j] = len(slack)
         if outside[j]:
             for rung in range(len(slack)):
                 estimate[rung] = coordinates[0, rung] * products[0, j]
             for a in range(1, len(products)):
                 for rung in range(len(slack)):
                     estimate[rung] += coordinates[a, rung] * products[a, j]
-            size, factor, kind, count = features.size[j], features.factor[j], features.kind[j], 0
+            size, factor, kind, first = features.size[j], features.factor[j], features.kind[j], len(slack)
             for rung in range(len(slack)):
-                count += abs(estimate[rung]) + size * slack[rung] > factor * gates[kind, rung]
-            found[j] = count > 0
+                passes = abs(estimate[rung]) + size * slack[rung] > factor * gates[kind, rung]
+                first = min(first, rung if passes else len(slack))
+            found[j] = first
     return found

@@ -1,19 +1,23 @@
-"""The few columns that a solver iterates on, held in the form that suits the problem."""
+"""The columns that are copied out of X for the kernels, and what is kept of them from call to call."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg.compiled import address
+from bayesreg.map.cores import Core, GramCore, NewtonCore
 from bayesreg.map.quadratic import Gram
-from bayesreg.map.rungs import Features, Rows, Rungs, climb_gram, climb_newton
+from bayesreg.map.rungs import Features, Rungs, climb
 from bayesreg.problem import Problem
 from bayesreg.runtime import require_memory
 
+_WORK_PER_CALL = 1e9  # multiplications in one compiled call, after which Python can see Ctrl-C
+
 
 class Batch(NamedTuple):
-    """Solutions on a working set. The last is unfinished if there are more than `solved`."""
+    """Solutions on some `columns` of X. The last is unfinished if there are more than `solved`."""
 
+    columns: np.ndarray
     coefs: np.ndarray
     intercepts: np.ndarray
     scores: np.ndarray
@@ -22,98 +26,88 @@ class Batch(NamedTuple):
     sweeps: int
 
 
-class GramSet:
-    """For dense least squares: the columns and their Gram matrix, extended as columns join."""
+class WorkingSet:
+    """`index` lists the columns, in the order in which they are considered.
+
+    Attributes
+    ----------
+    level
+        The intercept of a model with no columns, or a safe start for finding it.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.design = design = problem.design
-        target = problem.y - problem.offset
-        origin = target[np.argmax(design.weights)]  # so that a constant y leaves exact zeros
-        self.intercept = origin + design.weights @ (target - origin) if problem.fit_intercept else 0.0
-        self.root = np.sqrt(design.weights)
-        self.target = self.root * (target - self.intercept)
-        self.index = np.empty(0, np.intp)
-        self.block, self.gram = np.empty((0, len(target))), np.empty((0, 0))
+        self.problem, weights = problem, problem.design.weights
+        self.inverse_weights = np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 0)
+        self.level, self._y, self._offset, self._origin = 0.0, problem.y, problem.offset, 0.0
+        if problem.is_gaussian:  # centred here, so that a large mean costs no precision
+            y = problem.y - problem.offset
+            if problem.fit_intercept:
+                typical = y[weights.argmax()]  # a constant y then leaves exact zeros
+                self.level = self._origin = typical + weights @ (y - typical)
+            self._y, self._offset = y - self.level, np.zeros(len(y))
+        elif problem.fit_intercept:
+            offsets = problem.offset[weights > 0]
+            typical = offsets.max() if problem.likelihood.name == "poisson" else np.median(offsets)
+            self.level = problem.likelihood.link(weights @ problem.y) - typical
+        self.index = self._gram_columns = np.empty(0, np.intp)
+        self._gram, self._columns = np.empty((0, 0)), None
 
-    @property
-    def sweep_cost(self) -> int:
-        return self.gram.size
-
-    def update(self, keep: np.ndarray, new: np.ndarray) -> None:
-        """Keep the members marked in `keep`, and append the columns `new`."""
-        if not keep.all():
-            self.index, self.block, self.gram = self.index[keep], self.block[keep], self.gram[keep][:, keep]
-        if len(new):
-            old, size = len(self.index), len(self.index) + len(new)
-            if size > 5000:
-                require_memory(24.0 * size**2, f"A model of {size:,} columns", "Use a stronger penalty.")
-            self.index = np.concatenate([self.index, new])
-            self.block = np.concatenate([self.block, self.design.block(new) * self.root])
-            gram, joining = np.empty((size, size)), self.block[old:]
-            gram[:old, :old], gram[old:, old:] = self.gram, joining @ joining.T
-            gram[old:, :old] = joining @ self.block[:old].T
-            gram[:old, old:] = gram[old:, :old].T
-            self.gram = gram
+    def become(self, index: np.ndarray) -> None:
+        if self._columns is None or not np.array_equal(index, self.index):
+            self.index, self._columns = index, None  # frees the old copy first
+            self._columns = self.problem.design.columns(index)
 
     def solve(
-        self, coef: np.ndarray, intercept: float, rungs: Rungs, features: Features, budget: int
+        self, coef: np.ndarray, intercept: float, rungs: Rungs, features: Features, max_sweeps: int
     ) -> Batch:
-        gradient = self.block @ (self.target - coef @ self.block)
-        coefs = np.empty((len(rungs.strength), len(coef)))
-        gram = Gram(self.gram, self.gram.diagonal().copy())
-        solved, sweeps = climb_gram(gram, gradient, coef, rungs, features, budget, coefs)
-        coefs = coefs[: solved + 1]
-        used = coefs.any(axis=0)
-        residuals = self.target - coefs[:, used] @ self.block[used]
-        losses = np.einsum("ij,ij->i", residuals, residuals) / 2
+        """Climb from `coef`. It and `features` cover all of X's columns."""
+        problem, columns, index = self.problem, self._columns, self.index
+        assert columns is not None
+        n, count, weights = len(problem.y), len(rungs.strength), problem.design.weights
+        active = coef[index].nonzero()[0]
+        size, room = len(active), min(len(index), 2 * len(active) + 200)
+        members, guess = np.empty(room, np.intp), np.zeros(room + 1)
+        members[:size], guess[:size] = active, coef[index[active]]
+        kind: GramCore | NewtonCore
+        if problem.is_gaussian and not problem.design.is_sparse:
+            gram = self._gram_for(index[active], room)
+            kind = GramCore(gram, np.empty(room), np.array([size, 0]), weights, self.inverse_weights)
+            work = room * room / 4
+        else:
+            formula, guess[-1] = address(problem.likelihood.formula), intercept - self._origin
+            rows = self._offset.copy(), np.empty(n), np.array([np.inf])
+            kind = NewtonCore(formula, self._y, weights, problem.fit_intercept, *rows)
+            work = 3 * len(columns.values) * room / (len(index) + 1) + 10 * n
+        core = Core(columns, members, np.zeros(room + 1), guess, weights * self._y)
+        coefs, scores, losses = np.empty((count, room + 1)), np.empty((count, n)), np.empty(count)
+        local = Features(*(field[index] for field in features))
+        budget = max(min(int(_WORK_PER_CALL / (work + 1)), max_sweeps), 1)
+        solved, sweeps, size = climb(
+            kind, core, size, self.inverse_weights, rungs, local, budget, coefs, scores, losses
+        )
+        used, done = index[members[:size]], slice(solved + 1)
+        if isinstance(kind, GramCore):
+            self._gram_columns, self._gram = used[: kind.known[0]], kind.gram.matrix
         return Batch(
-            coefs, np.full(len(coefs), self.intercept), residuals * self.root, losses, solved, sweeps
+            used,
+            coefs[done, :size],
+            coefs[done, -1] + self._origin,
+            scores[done],
+            losses[done],
+            solved,
+            sweeps,
         )
 
-
-class ColumnSet:
-    """For sparse X and for other likelihoods: the columns alone."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.index = problem, np.empty(0, np.intp)
-        weights, likelihood = problem.design.weights, problem.likelihood
-        self.intercept = 0.0
-        if problem.fit_intercept:
-            level = (
-                problem.offset[weights > 0].max()
-                if likelihood.name == "poisson"
-                else weights @ problem.offset
+    def _gram_for(self, columns: np.ndarray, room: int) -> Gram:
+        """The Gram matrix of `columns`, with room to grow. Usually the last call has left its entries."""
+        if room > 5000:
+            require_memory(16.0 * room**2, f"A model of {len(columns):,} columns", "Use a stronger penalty.")
+        matrix, size = np.empty((room, room)), len(columns)
+        if size:
+            position = dict(zip(self._gram_columns.tolist(), range(len(self._gram)), strict=False))
+            found = np.array([position.get(j, -1) for j in columns.tolist()])
+            known = found.min() >= 0
+            matrix[:size, :size] = (
+                self._gram[found].take(found, 1) if known else self.problem.design.gram(columns)
             )
-            self.intercept = likelihood.link(weights @ problem.y) - level
-        self.columns = problem.design.columns(self.index)
-
-    @property
-    def sweep_cost(self) -> int:
-        return 4 * len(self.columns.values) + 10 * len(self.problem.y)
-
-    def update(self, keep: np.ndarray, new: np.ndarray) -> None:
-        if len(new) or not keep.all():
-            self.index = np.concatenate([self.index[keep], new])
-            self.columns = self.problem.design.columns(self.index)
-
-    def solve(
-        self, coef: np.ndarray, intercept: float, rungs: Rungs, features: Features, budget: int
-    ) -> Batch:
-        problem, count = self.problem, len(rungs.strength)
-        formula = address(problem.likelihood.formula)
-        rows = Rows(formula, problem.y, problem.design.weights, problem.fit_intercept)
-        coefs, scores, losses = (
-            np.empty((count, len(coef) + 1)),
-            np.empty((count, len(rows.y))),
-            np.empty(count),
-        )
-        start = np.append(coef, intercept)
-        solved, sweeps = climb_newton(
-            self.columns, rows, problem.offset, start, rungs, features, budget, coefs, scores, losses
-        )
-        done = slice(solved + 1)
-        return Batch(coefs[done, :-1], coefs[done, -1], scores[done], losses[done], solved, sweeps)
-
-
-def working_set(problem: Problem) -> GramSet | ColumnSet:
-    return GramSet(problem) if problem.is_gaussian and not problem.design.is_sparse else ColumnSet(problem)
+        return Gram(matrix, matrix.diagonal().copy())

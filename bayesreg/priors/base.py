@@ -1,7 +1,6 @@
 """What every penalty and prior can do, given its one formula."""
 
 from abc import ABC, abstractmethod
-from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -89,8 +88,8 @@ class Penalty(BaseEstimator, ABC):
 
     def replace(self, **values: Any) -> Self:
         """A copy with some parameters changed."""
-        changed = copy(self)
-        vars(changed).update(values)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **values)
         return changed
 
     def check(self) -> None:
