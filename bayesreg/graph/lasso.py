@@ -194,7 +194,7 @@ def _sweep(
         coef, size = regressions[j], 0
         for k in range(p):
             active[size] = k
-            size += coef[k] != 0
+            size += (coef[k] != 0) | (regressions[k, j] != 0)  # an edge has two ends
         while True:
             _regress(dual, sample[j], weights[j], coef, active[:size], tol)
             _predict(dual, coef, active[:size], column)

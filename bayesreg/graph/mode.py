@@ -1,9 +1,11 @@
 """The mode under a prior or penalty whose hyperparameters all have values: EM on graphical lassos."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from bayesreg.compiled import address, evaluate, kernel
 from bayesreg.graph.bounded import BoundedLasso
 from bayesreg.graph.lasso import Solution, empty_graph, graphical_lasso, violation
 from bayesreg.graph.neighbours import neighbourhoods
@@ -41,7 +43,9 @@ def climb(
     """EM, with its first E-step at the given `sizes` of the pairs and its first M-step from `solution`."""
     sample, tol = problem.sample, min(tol, 0.02 * problem.noise_level)
     bounded = None if problem.radius is None else BoundedLasso(problem.spread, problem.radius)
-    latest = _tangent(problem, prior, sizes)[0]
+    penalty = address(prior.formula), prior.params(), strength(problem, prior)
+    tangent = partial(_tangent, *penalty, problem.factor, problem.stretch)
+    latest = tangent(sizes)[0]
 
     def maximize(weights: np.ndarray) -> None:
         nonlocal solution
@@ -49,8 +53,8 @@ def climb(
 
     def expect() -> tuple[np.ndarray, float]:
         nonlocal latest
-        latest, penalty = _tangent(problem, prior, to_pairs(solution.precision))
-        return latest, (np.vdot(sample, solution.precision) - solution.log_det) / 2 + penalty
+        latest, total = tangent(to_pairs(solution.precision))
+        return latest, (np.vdot(sample, solution.precision) - solution.log_det) / 2 + total
 
     objectives, converged = expectation_maximization(latest, maximize, expect, tol / 2, max_iter)
     pressure = 0.0 if bounded is None else bounded.multiplier
@@ -92,13 +96,20 @@ def is_sharp(problem: GraphProblem, prior: Penalty) -> bool:
     )
 
 
-def _tangent(problem: GraphProblem, prior: Penalty, entries: np.ndarray) -> tuple[np.ndarray, float]:
-    """The lasso weight of each pair, and the total penalty. Most pairs are zero, and share one slope."""
-    scale, shrunk = strength(problem, prior), problem.factor > 0
-    edges = np.flatnonzero((entries != 0) & shrunk)
-    sizes = np.append(0.0, entries[edges] * problem.stretch[edges])
-    slopes, values = scale * prior.slope(sizes), scale * prior.value(sizes)
-    weights = problem.factor * problem.stretch
-    weights[edges] *= slopes[1:]
-    np.multiply(weights, slopes[0], out=weights, where=(entries == 0) & shrunk)
-    return weights, values[0] * problem.factor.sum() + problem.factor[edges] @ (values[1:] - values[0])
+@kernel
+def _tangent(
+    formula: int,
+    params: np.ndarray,
+    scale: float,
+    factor: np.ndarray,
+    stretch: np.ndarray,
+    entries: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """The lasso weight of each pair, and the total penalty."""
+    weights, total, at_zero = np.zeros(len(entries)), 0.0, evaluate(formula, 0.0, params)
+    for pair in range(len(entries)):
+        if factor[pair] > 0:
+            size = abs(entries[pair]) * stretch[pair]
+            value, slope, _ = evaluate(formula, size, params) if size else at_zero
+            weights[pair], total = scale * factor[pair] * stretch[pair] * slope, total + factor[pair] * value
+    return weights, scale * total

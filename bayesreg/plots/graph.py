@@ -82,7 +82,8 @@ def _arrange(strength: np.ndarray, count: int) -> np.ndarray:
 
 
 def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
-    ax, count = axes(ax, 7.5, 7.5), layers.shape[1]
+    count, longest = layers.shape[1], max(map(len, names), default=0)
+    ax = axes(ax, 7 + longest / 15, 6.5 + longest / 15)
     angles = np.pi / 2 - 2 * np.pi * (np.arange(count) + 0.5) / count
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     rows, columns = np.nonzero(np.triu(layers.any(axis=0)))
@@ -102,7 +103,7 @@ def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
         *places.T, s=min(60, 1500 / count), color=np.where(layers.any(axis=(0, 1)), "black", GREY), zorder=3
     )
 
-    size = 10 if count <= 30 else 8
+    size = 10 if count <= 30 and longest <= 16 else 7.5
     for name, place, angle in zip(names, places, np.degrees(angles), strict=False):
         right = place[0] >= 0
         style = {
@@ -111,10 +112,10 @@ def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
             "rotation_mode": "anchor",
             "fontsize": size,
         }
-        ax.text(*1.05 * place, name, rotation=angle if right else angle + 180, **style)
+        ax.text(*1.06 * place, name, rotation=angle if right else angle + 180, **style)
     # Names point outward, and take a share of the axes that depends on their length.
     width = min(ax.bbox.width, ax.bbox.height) * 72 / ax.figure.dpi
-    reach = 1.1 / max(1 - 1.15 * size * max(map(len, names), default=0) / width, 0.35)
+    reach = 1.1 / max(1 - 1.1 * size * longest / width, 0.25)
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
 
