@@ -23,6 +23,7 @@ _EXPORTS = {
     "estimators.graph_posterior": ["PosteriorGraph"],
     "plots.graph": ["plot_graph"],
     "graph.model": ["graph_model"],
+    "posterior.step": ["GibbsStep"],
     "priors.base": ["Penalty", "Prior"],
     "priors.mixtures": ["DoublePareto", "Laplace", "LaplaceMixture", "SpikeSlabLasso"],
     "priors.penalties": ["L0", "L1", "MCP", "SCAD", "SICA", "CappedL1", "LogShift", "Lp", "SmoothedLp"],
