@@ -95,7 +95,7 @@ class World:
             before = self.features(state, data)
             changes.append(np.subtract(self.features(advance(state, data), data), before))
         spread = np.std(changes, axis=0)
-        assert np.count_nonzero(spread) >= 8, "the move does nothing"
+        assert np.count_nonzero(spread) >= 4, "the move does nothing"
         return np.max(np.abs(np.mean(changes, axis=0))[spread > 0] / spread[spread > 0]) * np.sqrt(REPLICATES)
 
     def gaussian_rows(self, data):

@@ -72,7 +72,7 @@ def weibull(law: Law, slot: int, values: Any) -> tuple[Any, Any, Any, Any]:
 
 @leaf_kernel
 def log_hyperprior(law: Law, values: np.ndarray) -> float:
-    """The log-density of the learned values, over their logarithms (for PROB, its logit), up to a constant."""
+    """The log-density of the learned values' logarithms (for PROB, its logit), up to a constant."""
     total = 0.0
     for slot in range(len(values)):
         if not law.learned[slot]:

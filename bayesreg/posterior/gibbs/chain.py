@@ -81,12 +81,12 @@ class Chain:
 
     def inclusion(self, error: float) -> np.ndarray:
         """An estimate, from this state, whose average over the chain is the inclusion probability."""
-        state = self.state
-        size = np.abs(state.coef[: len(state.wide)])
-        if len(self.law.nodes) != 2:  # there is no slab to be in
-            return size > 2 * error * state.hyper[SIGMA]
-        if not isinstance(self.family, Quadratic):
+        state, has_slab = self.state, len(self.law.nodes) == 2
+        if has_slab and not isinstance(self.family, Quadratic):
             return state.inclusion
+        size = np.abs(state.coef[: len(state.wide)])
+        if not has_slab:
+            return 1.0 * (size > 2 * error * state.hyper[SIGMA])
         # The moves' own probabilities are those of the approximation, so condition on the coefficient too.
         (spike, slab), (in_spike, in_slab), _, _ = mixture_at(self.law, state.hyper)
         return expit(np.log(in_slab * spike / (in_spike * slab)) + size * (1 / spike - 1 / slab))

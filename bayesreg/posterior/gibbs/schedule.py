@@ -50,7 +50,7 @@ def plan(
     """The schedule for a chain of which `observe` has given the last three arguments."""
     height, size = rows.shape
     one_pass, side = _PASS * len(rows.columns.values), min(height, size)
-    reflections, swaps = min(round(np.sqrt(coupling)), 3), 1 + int(members / 3)
+    reflections, swaps = min(round(1.5 * np.sqrt(coupling)), 3), 1 + int(members / 3)
     sweep = overhead + _CALL + 5 * one_pass + _COLUMN * size * (3 + components / 2)
     sweep += 4 * reflections * (one_pass + _COLUMN * size)
 
