@@ -135,8 +135,8 @@ class MAPGraph(Graph):
         A symmetric matrix with a factor for each edge. It multiplies a penalty, and turns a prior into
         ``f * prior(f * entry)``; 0 leaves an edge unshrunk.
     diagonal_rate
-        The rate of the exponential prior on the standardised precision's diagonal. None is 0.05; or 0
-        under a penalty, unless a singular covariance would then leave the precision unbounded.
+        The rate of the exponential prior on the standardised precision's diagonal. None is 0.05 under
+        a prior and 0 under a penalty; or, where a singular covariance needs more, a ridge of at least 0.001.
     tol, max_iter
         The violation of optimality allowed, on the scale of a correlation, and the most EM stages.
     n_jobs

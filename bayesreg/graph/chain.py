@@ -10,9 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import lapack
 
-from bayesreg.graph.lasso import empty_graph, graphical_lasso, invert
+from bayesreg.graph.lasso import empty_graph, graphical_lasso, invert, log_det
 from bayesreg.graph.moves import Target, sweep
 from bayesreg.graph.neighbours import neighbourhoods
 from bayesreg.graph.problem import GraphProblem, to_matrix, to_pairs
@@ -138,10 +137,7 @@ class Chain:
         self.state = state
 
     def _log_likelihood(self, precision: np.ndarray) -> float:
-        factor, failed = lapack.dpotrf(precision.T, clean=False)
-        if failed:
-            return -np.inf
-        return self.target.dof * np.log(np.diag(factor)).sum() - np.vdot(self.target.scatter, precision) / 2
+        return (self.target.dof * log_det(precision) - np.vdot(self.target.scatter, precision)) / 2
 
 
 def make_target(problem: GraphProblem, rows: np.ndarray) -> Target:

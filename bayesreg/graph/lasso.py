@@ -24,7 +24,7 @@ from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
 from bayesreg.map.descent import weighted_lasso
 
 _MAX_SWEEPS = 2000
-_MEMORY = 4  # sweeps between extrapolations
+_MEMORY = 4, 12  # sweeps between extrapolations: at first, and once progress has proved slow
 _BATCH = 64  # small components are solved together, up to about this many nodes, to save calls
 
 
@@ -46,24 +46,30 @@ def graphical_lasso(sample: np.ndarray, weights: np.ndarray, start: Solution, to
     if len(batches) == 1:
         return _solve(sample, weights, start.precision, start.covariance, tol)
     precision, covariance = np.zeros(sample.shape), np.zeros(sample.shape)
-    log_det, converged = 0.0, True
+    total, converged = 0.0, True
     for nodes in batches:
         block = np.ix_(nodes, nodes)
         part = _solve(sample[block], weights[block], start.precision[block], start.covariance[block], tol)
         precision[block], covariance[block] = part.precision, part.covariance
-        log_det, converged = log_det + part.log_det, converged and part.converged
-    return Solution(precision, covariance, log_det, converged)
+        total, converged = total + part.log_det, converged and part.converged
+    return Solution(precision, covariance, total, converged)
+
+
+def log_det(matrix: np.ndarray) -> float:
+    """Of a symmetric matrix; minus infinity if it is not positive definite."""
+    factor, failed = lapack.dpotrf(matrix.T, clean=False)
+    return -np.inf if failed else 2 * np.log(factor.diagonal()).sum()
 
 
 def invert(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
     """The inverse and log-determinant of a symmetric matrix, or None if it is not positive definite."""
     factor, failed = lapack.dpotrf(matrix.T)
-    if failed or not np.isfinite(log_det := 2 * np.log(np.diag(factor)).sum()):
+    if failed or not np.isfinite(total := 2 * np.log(np.diag(factor)).sum()):
         return None
     triangle = lapack.dpotri(factor, overwrite_c=True)[0]
     inverse = np.add(triangle, triangle.T, order="C")
     np.fill_diagonal(inverse, np.diag(triangle))
-    return inverse, log_det
+    return inverse, total
 
 
 @kernel
@@ -100,12 +106,12 @@ def _solve(
 ) -> Solution:
     """Sweep from a warm start until the precision that the regressions imply is optimal."""
     regressions, dual = np.empty_like(sample), np.empty_like(sample)  # row j predicts node j from the others
-    steps = np.empty((_MEMORY, *sample.shape), np.float32)
+    steps = np.empty((_MEMORY[1], *sample.shape), np.float32)
     _start(sample, weights, precision, covariance, dual, regressions, False)
     target, change, care, count = tol, 0.1, 0.05, 0
-    for _ in range(_MAX_SWEEPS):
-        if count == _MEMORY:
-            dual, count = _extrapolate(dual, steps), 0
+    for done in range(_MAX_SWEEPS):
+        if count == _MEMORY[done > 16]:
+            dual, count = _extrapolate(sample, weights, dual, steps[:count]), 0
         accuracy = care * max(change, target)  # of each lasso: the sweeps' own progress, and somewhat more
         step, count = steps[count], count + 1
         if not _sweep(sample, weights, dual, regressions, accuracy, step):
@@ -154,8 +160,8 @@ def _start(
         regressions[j, j] = 0.0
 
 
-def _extrapolate(dual: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Where the last `steps` are heading (Anderson 1965), provided that it is positive definite."""
+def _extrapolate(sample: np.ndarray, weights: np.ndarray, dual: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Where the last `steps` are heading (Anderson 1965), within the constraints, if that is definite."""
     flat = steps.reshape(len(steps), -1)
     products = np.array([flat @ step for step in flat], float)
     if not products.any():
@@ -163,7 +169,9 @@ def _extrapolate(dual: np.ndarray, steps: np.ndarray) -> np.ndarray:
     shares = np.linalg.solve(products / products.trace() + 1e-7 * np.eye(len(flat)), np.ones(len(flat)))
     undone = (np.cumsum(shares / shares.sum())[:-1].astype(flat.dtype) @ flat[1:]).reshape(dual.shape)
     guess = dual - (undone + undone.T)
-    return dual if lapack.dpotrf(guess.T, clean=False)[1] else guess
+    guess -= sample
+    np.add(sample, guess.clip(-weights, weights, out=guess), out=guess)
+    return guess if log_det(guess) > -np.inf else dual
 
 
 def _salvage(precision: np.ndarray) -> Solution:

@@ -45,16 +45,20 @@ def climb(
     bounded = None if problem.radius is None else BoundedLasso(problem.spread, problem.radius)
     penalty = address(prior.formula), prior.params(), strength(problem, prior)
     tangent = partial(_tangent, *penalty, problem.factor, problem.stretch)
-    latest = tangent(sizes)[0]
+    latest, failures = tangent(sizes)[0], 0
 
     def maximize(weights: np.ndarray) -> None:
-        nonlocal solution
+        nonlocal solution, failures
         solution = (bounded or graphical_lasso)(sample, to_matrix(weights), solution, tol / 2)
+        failures = 0 if solution.converged else failures + 1
 
     def expect() -> tuple[np.ndarray, float]:
         nonlocal latest
-        latest, total = tangent(to_pairs(solution.precision))
-        return latest, (np.vdot(sample, solution.precision) - solution.log_det) / 2 + total
+        previous, (latest, total) = latest, tangent(to_pairs(solution.precision))
+        # Unchanged weights end the loop, as is best once the M-step has stalled three times running.
+        return previous if failures == 3 else latest, (
+            np.vdot(sample, solution.precision) - solution.log_det
+        ) / 2 + total
 
     objectives, converged = expectation_maximization(latest, maximize, expect, tol / 2, max_iter)
     pressure = 0.0 if bounded is None else bounded.multiplier

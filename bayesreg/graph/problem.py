@@ -22,7 +22,7 @@ from bayesreg.priors.penalties import L1
 # A standardised diagonal entry is 1 / (1 - R**2). A prior mean of 20 allows a tight fit, and still keeps
 # an exact one finite.
 DIAGONAL_RATE = 0.05
-_LEAST_RIDGE = 1e-7  # a smaller one would not survive inversion in double precision
+_LEAST_RIDGE = 1e-3  # for a singular covariance, whose precision would otherwise grow with the rows
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,7 @@ def make_problem(
         # The density f * prior(f * x); and the mean is integrated out, as it is for the posterior.
         stretch, factor, dof = stretch * np.where(factor > 0, factor, 1), np.sign(factor), dof - data.centered
     if diagonal_rate is None:
-        diagonal_rate = DIAGONAL_RATE if _needs_diagonal_prior(data, prior, factor) else 0.0
-    if diagonal_rate and diagonal_rate < _LEAST_RIDGE * dof / 2 and not is_definite(data.correlation):
-        diagonal_rate = _LEAST_RIDGE * dof / 2
+        diagonal_rate = _default_diagonal_rate(data, prior, factor, dof)
     covariance = data.correlation * (data.n_obs / dof)
     return GraphProblem(covariance, dof, float(diagonal_rate), factor, stretch, spread, radius)
 
@@ -110,12 +108,13 @@ def pair_names(names: np.ndarray) -> np.ndarray:
     return names[rows] + " – " + names[columns]
 
 
-def _needs_diagonal_prior(data: Correlations, prior: Penalty, factor: np.ndarray) -> bool:
+def _default_diagonal_rate(data: Correlations, prior: Penalty, factor: np.ndarray, dof: float) -> float:
     """A density needs one. A penalty does only if the precision could otherwise grow without bound."""
-    if isinstance(prior, Prior):
-        return True
-    is_lasso = isinstance(prior, L1) and prior.lam != 0
-    return not ((is_lasso and factor.all()) or is_definite(data.correlation))
+    if isinstance(prior, L1) and prior.lam != 0 and factor.all():
+        return 0.0
+    if not is_definite(data.correlation):
+        return max(DIAGONAL_RATE, _LEAST_RIDGE * dof / 2)
+    return DIAGONAL_RATE if isinstance(prior, Prior) else 0.0
 
 
 def _pair_factors(penalty_factor: Any, varies: np.ndarray) -> np.ndarray:
