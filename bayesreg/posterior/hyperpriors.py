@@ -1,13 +1,13 @@
 """Priors on everything that a posterior learns, stated once for the Gibbs kernels and for PyMC.
 
-Each scale has a Weibull prior. With shape 1/2 it leaves real mass on values a thousand times smaller
-than typical, and its tail is still light enough to settle what the data cannot.
+Each scale has a Weibull prior. With a shape near 1/2 it leaves real mass on values a thousand times
+smaller than typical, and its tail is still light enough to settle what the data cannot.
 
 - `sigma` is about the standard deviation of y, or any amount less.
-- The spike is measured against the noise: together its coefficients explain about `SPIKE_RATIO` times
-  sigma, and singly they stay near their standard error.
-- The slab is at least `SLAB_GAP` times the spike, so that being in it means something.
-- `slab_prob` expects a few coefficients in the slab however many there are, which pays for multiplicity.
+- The spike is measured against the noise. Together its coefficients probably explain little, though they
+  may explain nearly all; singly, none is much larger than the data can resolve.
+- The slab is several times wider than the spike, so that being in it means something.
+- `slab_prob` expects about one coefficient in the slab however many there are, which pays for multiplicity.
 """
 
 from dataclasses import dataclass, replace
@@ -32,12 +32,12 @@ SLOTS = {
     "shape": SHAPE,
 }
 
-SPIKE_RATIO = 0.12
-SPIKE_SHAPE = 0.4
-SPIKE_CAP = 1.5
-SLAB_GAP = 5.0
+# The spike's whole signal over the noise exceeds 1 with probability 0.1, and is below 0.01 with 0.3.
+SPIKE_SHAPE, SPIKE_RATIO = 0.4, 0.12
+SPIKE_CAP = 1.5  # in standard errors, when columns outnumber rows; less as rows come to outnumber columns
+SLAB_GAP = 5.0  # the least ratio of slab to spike
 SLAB_SHARE = 0.4  # a typical slab coefficient, in standard deviations of y
-EXPECTED_SIZE = 0.7
+EXPECTED_SIZE = 0.7  # so each further member makes a model's size about 1.7 times less probable
 NOISE_FLOOR = 1e-6  # in standard deviations of y; below it, rounding would pass for signal
 SHAPES = 0.5, 5.0  # the double Pareto shapes that one quadrature grid serves
 _LINK_SPREAD = {"binomial": 2.0, "poisson": 1.0}  # stands in for the standard deviation of y

@@ -14,10 +14,10 @@ from bayesreg.posterior.gibbs.rows import Rows
 from bayesreg.posterior.gibbs.schedule import observe, plan
 from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.gibbs.whitening import whiten, whitened_step
-from bayesreg.posterior.hyperpriors import SIGMA, Law
+from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
 
 _EVERY_MOVE, _CHEAP_MOVES = np.array([SWEEP, RESCALE, SELECT]), np.array([SWEEP, RESCALE])
-_PATIENCE = 64  # iterations of warm-up in which a chain makes its own way
+_PATIENCE = 64  # iterations of warm-up in which a chain looks for a sparse fit by itself
 
 
 class Chain:
@@ -66,7 +66,12 @@ class Chain:
             and self.state.hyper[SIGMA] > 1.5 * self.lead.hyper[SIGMA]
         ):
             self.state, self.position, self.rotation = self.lead.copy(), 0, None
+        law = self.law
+        if law.spike_and_slab and self.iteration < _PATIENCE:
+            # A wide spike is easily found from a sparse fit, but can hide one for thousands of sweeps.
+            self.law = law._replace(learned=law.learned & (np.arange(len(law.learned)) != SCALE))
         self.step()
+        self.law = law
         self.family.freeze()
         if 8 * len(self.seen) >= self.iteration:  # at intervals that double
             self.replan()

@@ -12,7 +12,7 @@ from bayesreg.posterior.gibbs.corrected import LowCounts, Quadratic
 from bayesreg.posterior.gibbs.families import Family, Outcomes, PolyaGamma
 from bayesreg.posterior.gibbs.rows import Rows, make_rows, prepared
 from bayesreg.posterior.gibbs.state import State, make_state, mixture_at
-from bayesreg.posterior.hyperpriors import SIGMA, Hyperpriors
+from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Hyperpriors
 from bayesreg.priors.mixtures import SpikeSlabLasso
 from bayesreg.problem import Problem
 
@@ -37,6 +37,7 @@ def start_chains(
     for rng in map(np.random.default_rng, seeds):
         levels = rng.uniform(0.1, 0.9, len(hyperpriors.given))
         levels[SIGMA] = rng.uniform(0.5, 0.8)  # from too little noise, a chain interpolates y and sticks
+        levels[SCALE] *= 1e-3 if law.spike_and_slab else 1.0  # see Chain.warm_up
         hyper = hyperpriors.quantiles(levels)
         scales, weights, _, _ = mixture_at(law, hyper)
         coef = np.append(rng.laplace(0.0, rng.choice(scales, n_shrunk, p=weights)), np.zeros(len(ridge)))
