@@ -13,6 +13,7 @@ import bayesreg as br
 from bayesreg.posterior.convergence import check
 from bayesreg.posterior.idata import diagnose
 from bayesreg.posterior.inclusion import select_at
+from bayesreg.posterior.nuts import _finished
 from tests.cases import FAMILIES, posterior, simulate
 
 BRIEF = {"prior": br.Laplace(1.0), "draws": 20, "tune": 10, "chains": 1, "n_jobs": 1}
@@ -72,7 +73,8 @@ def test_loo_is_the_exact_leave_one_out_density(flat):
     worse = br.PosteriorRegressor(br.Laplace(0.002), sigma=1.0, random_state=0).fit(X, y)
     ranks = az.compare({"worse": worse.with_log_likelihood(), "flat": post.with_log_likelihood()})
     assert ranks.index[0] == "flat"
-    assert ranks.filter(regex="^elpd(_loo)?$").iloc[0, 0] == pytest.approx(exact, abs=0.6)
+    loo = az.loo(post.with_log_likelihood())
+    assert (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) == pytest.approx(exact, abs=0.2)
     assert "log_likelihood" not in post.idata_
 
 
@@ -145,6 +147,14 @@ def test_one_bad_variable_among_many_is_found(fault):
     verdict = check({"coef": draws})
     assert verdict.converged == (fault == "none")
     assert ("coef[777]" in str(verdict)) == (fault != "none")
+
+
+def test_interrupted_nuts_keeps_its_finished_draws():
+    coef = np.where(np.arange(10)[:, None] < np.array([7, 0, 6, 1])[:, None, None], 1.0, np.nan)
+    group = xr.Dataset({"coef": (("chain", "draw", "feature"), coef)})
+    assert _finished({"posterior": group, "sample_stats": group})["posterior"]["coef"].shape == (2, 6, 1)
+    with pytest.raises(KeyboardInterrupt):
+        _finished({"posterior": group * np.nan})
 
 
 def test_a_short_run_warns_and_is_flagged():

@@ -101,5 +101,7 @@ def _draw_coefficients(
         )
         for text, column in zip(legend.get_texts(), path.columns[named], strict=True):
             text.set_text(label(names[column]))  # set afterwards: a legend drops labels that start with "_"
+    if fit is not None and effect.any():  # the far end of a path can dwarf the part that was chosen from
+        ax.set_ylim(np.clip(ax.get_ylim(), -2.5 * effect.max(), 2.5 * effect.max()))
     ax.set_ylabel("coefficient" if fit is None else "standardised coefficient")
     return ax

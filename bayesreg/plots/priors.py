@@ -43,7 +43,7 @@ def plot_prior(
         ax.set(xlabel="least-squares estimate", ylabel="mode")
     else:
         ax.set(xlabel="|coefficient|" if kind == "slope" else "coefficient", ylabel=kind)
-    if kind == "density" or (kind == "slope" and proper):
+    if kind == "density" or (kind == "slope" and proper and ax.dataLim.ymax > 100 * ax.dataLim.ymin):
         ax.set_yscale("log")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize="small")
     return ax

@@ -88,7 +88,10 @@ def check(
             names.append(f"{name}[{j if labels is None else labels[j]}]")
             columns.append(values[..., j])
     chains, length = columns[0].shape
-    table = diagnose(np.stack(columns, axis=-1))
+    stacked = np.stack(columns, axis=-1)
+    if not np.isfinite(stacked).all():
+        raise FloatingPointError("The sampler drew NaN or infinity. Give the prior's hyperparameters values.")
+    table = diagnose(stacked)
     r_hat, ess = table["r_hat"].max(), table["ess_bulk"].min()
     if np.isnan(ess) and length >= 4:  # nothing varies: the answer was known exactly
         r_hat, ess = 1.0, np.inf

@@ -49,7 +49,7 @@ def diagnose(draws: np.ndarray) -> pd.DataFrame:
     """
     chains, length, size = draws.shape
     table = np.full((size, 2), np.nan)
-    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1))) if length >= 4 else np.empty(0, int)
+    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0) if length >= 4 else np.empty(0, int)
     halves = np.r_[: length // 2, length - length // 2 : length]  # splitting a chain drops an odd middle draw
     for start in range(0, len(varying), _BLOCK):
         which = varying[start : start + _BLOCK]

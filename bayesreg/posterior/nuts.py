@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from bayesreg.posterior.distributions import has_noncentered_form
 from bayesreg.posterior.draws import Draws
@@ -44,7 +45,7 @@ def sample(
         compute_convergence_checks=False,
         quiet=progress(0, "NUTS").disable,
     )
-    groups = to_groups(idata)
+    groups = _finished(to_groups(idata))
     found = {name: values.to_numpy() for name, values in groups["posterior"].items()}
     coef = problem.design.to_standard_units(found["coef"])
     learned = {name: found[name] for name in prior.unset()}
@@ -57,5 +58,15 @@ def sample(
         str(name): values.to_numpy() for name, values in groups["sample_stats"].items() if values.ndim == 2
     }
     return Draws(
-        coef, intercept, found.get("sigma"), learned, *moments, chances, coef.shape[1] < draws
+        coef, intercept, found.get("sigma"), learned, *moments, chances, coef.shape[:2] != (chains, draws)
     ), stats
+
+
+def _finished(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """After Ctrl-C nutpie pads its chains with NaN. Keep the rectangle with the most finished draws."""
+    if "posterior" not in groups or not groups["posterior"]["coef"].notnull().any():
+        raise KeyboardInterrupt
+    lengths = groups["posterior"]["coef"][..., 0].notnull().sum("draw").to_numpy()
+    length = max(lengths, key=lambda length: length * np.sum(lengths >= length))
+    kept = {"chain": lengths >= length, "draw": slice(length)}
+    return {name: groups[name].isel(kept) for name in ("posterior", "sample_stats")}
