@@ -46,9 +46,8 @@ def address(formula: Callable[..., Any]) -> int:
     return _compile_formula(formula).address
 
 
-@intrinsic
-def evaluate(typing_context: Any, address: Any, t: Any, params: Any) -> Any:
-    """In a kernel: the formula at `address`, given a contiguous float64 array of parameters."""
+def _evaluate(typing_context: Any, address: Any, t: Any, params: Any) -> Any:
+    """``evaluate(address, t, params)`` in a kernel: that formula, given a contiguous float64 array of parameters."""
     triple = types.UniTuple(types.float64, 3)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -60,6 +59,9 @@ def evaluate(typing_context: Any, address: Any, t: Any, params: Any) -> Any:
         return builder.load(out)
 
     return triple(types.intp, types.float64, params), generate
+
+
+evaluate: Any = intrinsic(_evaluate)
 
 
 @cache

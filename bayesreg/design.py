@@ -64,8 +64,8 @@ class Design(ABC):
         """``coefs @ Z[:, which].T``, for one vector of coefficients or several in rows."""
 
     @abstractmethod
-    def gram(self, which: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
-        """``Z[:, which].T @ diag(weights) @ Z[:, others]``; `others` defaults to `which`."""
+    def gram(self, which: np.ndarray) -> np.ndarray:
+        """``Z[:, which].T @ diag(weights) @ Z[:, which]``."""
 
     @abstractmethod
     def columns(self, which: np.ndarray) -> Columns:
@@ -128,15 +128,12 @@ class DenseDesign(Design):
     def apply(self, coefs: np.ndarray, which: np.ndarray) -> np.ndarray:
         return np.concatenate([coefs @ block for _, block in self.row_blocks(which)], axis=-1)
 
-    def gram(self, which: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
-        both = which if others is None else np.concatenate([which, others])
-        uneven = np.ptp(self.weights) > 0
-        total = np.zeros((len(which), len(which if others is None else others)))
-        for rows, block in self.row_blocks(both):
-            if uneven:
-                block *= np.sqrt(self.weights[rows])
-            total += block[: len(which)] @ (block if others is None else block[len(which) :]).T
-        return total if uneven else total * self.weights[0]
+    def gram(self, which: np.ndarray) -> np.ndarray:
+        root, total = np.sqrt(self.weights), np.zeros((len(which), len(which)))
+        for rows, block in self.row_blocks(which):
+            block *= root[rows]
+            total += block @ block.T
+        return total
 
     def columns(self, which: np.ndarray) -> Columns:
         starts = np.arange(len(which) + 1) * self.shape[0]
@@ -203,12 +200,13 @@ class SparseDesign(Design):
         stored, shift = self._stored(which)
         return (stored @ coefs.T - coefs @ shift).T
 
-    def gram(self, which: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
-        left, left_shift = self._stored(which)
-        right, right_shift = (left, left_shift) if others is None else self._stored(others)
-        products = (left.T @ right.multiply(self.weights[:, None])).toarray()
-        left_mean, right_mean = left.T @ self.weights, right.T @ self.weights
-        return products - np.outer(left_mean, right_shift) - np.outer(left_shift, right_mean - right_shift)
+    def gram(self, which: np.ndarray) -> np.ndarray:
+        stored, shift = self._stored(which)
+        products, mean = (
+            (stored.T @ stored.multiply(self.weights[:, None])).toarray(),
+            stored.T @ self.weights,
+        )
+        return products - np.outer(mean, shift) - np.outer(shift, mean - shift)
 
     def columns(self, which: np.ndarray) -> Columns:
         stored, shift = self._stored(which)

@@ -81,6 +81,18 @@ def as_vector(values: Any, name: str, length: int, of: str = "rows") -> np.ndarr
     return vector.ravel()
 
 
+def check_row_labels(X: Any, **vectors: Any) -> None:
+    """Rows are matched by position. pandas labels in another order say that the user expects otherwise."""
+    for name, vector in vectors.items():
+        ours, theirs = getattr(X, "index", None), getattr(vector, "index", None)
+        labelled = hasattr(ours, "equals") and hasattr(theirs, "equals")
+        if labelled and not ours.equals(theirs) and set(ours) == set(theirs):  # type: ignore[union-attr, arg-type]
+            raise ValueError(
+                f"{name} has the index of X in another order. Pass {name}.loc[X.index] to match rows by "
+                f"label, or {name}.to_numpy() to match them by position."
+            )
+
+
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Frequency weights: a weight of 3 is three copies of the row."""
     if sample_weight is None:

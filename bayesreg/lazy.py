@@ -1,5 +1,6 @@
 """Dask arrays and frames: one pass over their blocks gives the moments, and the rows never meet."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,13 +31,11 @@ def condense(X: Any, y: Any = None, sample_weight: Any = None, offset: Any = Non
         raise ValueError(f"X must have two dimensions, not {X.ndim}.")
     names, p = inputs.column_names(X), X.shape[1]
     require_memory(48.0 * n_folds * p**2, f"The covariances of {p:,} columns", "Pass X.compute() instead.")
-    X = X if names is not None else X.rechunk({1: -1})
-    blocks = list(np.ravel(X.to_delayed()))
     vectors = {"y": y, "sample_weight": sample_weight, "offset": offset}
     aligned = [_blocks_like(X, vector, name) for name, vector in vectors.items()]
     parts = [
         dask.delayed(_block_moments)(*block, n_folds, seed)
-        for seed, block in enumerate(zip(blocks, *aligned, strict=True))
+        for seed, block in enumerate(zip(_row_blocks(X), *aligned, strict=True))
     ]
     while len(parts) > 1:  # a fixed tree, so the result does not depend on which worker finishes first
         parts = [dask.delayed(_pool)(parts[i : i + 8]) for i in range(0, len(parts), 8)]
@@ -51,16 +50,31 @@ def condense(X: Any, y: Any = None, sample_weight: Any = None, offset: Any = Non
     return Rows(X, y, weights, folds)
 
 
+def map_rows(function: Callable[[Any, Any], np.ndarray], X: Any, offset: Any) -> Any:
+    """A Dask array of ``function(X, offset)``, which gives a number for each row, block by block."""
+    import dask
+    import dask.array as da
+
+    lengths = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * X.npartitions
+    pairs = zip(_row_blocks(X), _blocks_like(X, offset, "offset"), lengths, strict=True)
+    return da.concatenate([da.from_delayed(dask.delayed(function)(*pair), (n,), float) for *pair, n in pairs])
+
+
+def _row_blocks(X: Any) -> list[Any]:
+    return list(np.ravel((X.rechunk({1: -1}) if hasattr(X, "chunks") else X).to_delayed()))
+
+
 def _blocks_like(X: Any, vector: Any, name: str) -> list[Any]:
     import dask.array as da
 
+    count = X.numblocks[0] if hasattr(X, "chunks") else X.npartitions
     if vector is None:
-        return [None] * X.npartitions
+        return [None] * count
     if hasattr(X, "chunks") and np.isfinite(X.shape[0]) and not hasattr(vector, "divisions"):
         if len(vector) != X.shape[0]:
             raise ValueError(f"{name} has {len(vector)} values, but X has {X.shape[0]} rows.")
         vector = da.asarray(vector).rechunk({0: X.chunks[0]})
-    if not is_lazy(vector) or vector.npartitions != X.npartitions:
+    if not is_lazy(vector) or vector.npartitions != count:
         raise ValueError(
             f"{name} must be a Dask collection with the partitions of X, such as a column of its frame."
         )

@@ -20,12 +20,12 @@ _MAX_FEATURES = 1500  # beyond this, the Gram matrix costs more than the passes 
 class Moments(NamedTuple):
     """Of the columns of X followed by y."""
 
-    count: float
+    n_obs: float
     mean: np.ndarray
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, y: np.ndarray, count: float, dtype: Any = float) -> "Moments":
+    def of(cls, design: Design, y: np.ndarray, n_obs: float, dtype: Any = float) -> "Moments":
         """Moments about the design's centre. Products are taken in `dtype` and summed as float64."""
         assert isinstance(design, DenseDesign)
         weights, p = design.weights, design.shape[1]
@@ -42,7 +42,7 @@ class Moments(NamedTuple):
         covariance[:p, p], covariance[p, p] = covariance[p, :p], outcome.any()
         unit = np.append(design.to_standard_units(np.ones(p)), spread) / np.sqrt(len(y))
         covariance *= np.outer(unit, unit)
-        return cls(count, np.append(design.center, mean), covariance)
+        return cls(n_obs, np.append(design.center, mean), covariance)
 
     @classmethod
     def of_rows(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Moments":
@@ -51,7 +51,7 @@ class Moments(NamedTuple):
     @classmethod
     def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
         """The moments of several sets of rows together."""
-        counts, means = np.array([part.count for part in parts]), np.array([part.mean for part in parts])
+        counts, means = np.array([part.n_obs for part in parts]), np.array([part.mean for part in parts])
         shares = counts / counts.sum()
         mean = means[0] + shares @ (means - means[0])
         within = sum(share * part.covariance for share, part in zip(shares, parts, strict=True))
@@ -65,7 +65,7 @@ class Moments(NamedTuple):
         size = max(rank, 1)
         half = np.triu(factor[:size])[:, np.argsort(order)] * (np.sqrt(size) * spread)
         rows = np.concatenate([self.mean + half, self.mean - half])
-        return np.asfortranarray(rows[:, :-1]), rows[:, -1], np.full(2 * size, self.count / (2 * size))
+        return np.asfortranarray(rows[:, :-1]), rows[:, -1], np.full(2 * size, self.n_obs / (2 * size))
 
 
 def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -77,6 +77,7 @@ def make_problem(
     prior.check()
     if family not in FAMILIES:
         raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}.")
+    inputs.check_row_labels(X, y=y, sample_weight=sample_weight, offset=offset)
     names, X = inputs.column_names(X), inputs.as_matrix(X, min_rows=2)
     n, p = X.shape
     y, weights = inputs.as_vector(y, "y", n), inputs.as_weights(sample_weight, n)

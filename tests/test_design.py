@@ -30,6 +30,5 @@ def test_operations_match_the_explicit_matrix(store, n, p, centered, seed):
         (design.apply(coefs, which), coefs @ Z[:, which].T),
         (design.block(which), Z[:, which].T),
         (design.gram(every), Z.T * w @ Z),
-        (design.gram(which, every), Z[:, which].T * w @ Z),
     ]:
         np.testing.assert_allclose(found, expected, atol=1e-9, strict=True)

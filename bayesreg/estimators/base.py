@@ -74,6 +74,7 @@ class LinearModel(Estimator):
         """The validated problem. A Dask X is read once, into `n_shares` random shares."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        inputs.check_row_labels(X, y=y)  # before labels become codes
         shares, had_offset = None, offset is not None
         if lazy.is_lazy(X):
             if self.family != "gaussian":
@@ -108,6 +109,8 @@ class LinearModel(Estimator):
         return np.zeros(n_rows)
 
     def _linear_predictor(self, X: Any, offset: Any) -> np.ndarray:
+        if lazy.is_lazy(X):
+            return lazy.map_rows(self._linear_predictor, X, offset)
         X = self._new_rows(X)
         used = np.flatnonzero(self.coef_)
         product = X @ self.coef_ if 2 * len(used) > X.shape[1] else X[:, used] @ self.coef_[used]

@@ -9,10 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 from bayesreg import inputs
 from bayesreg.estimators.base import Classifier, LinearModel, Regressor
 from bayesreg.map.climber import MAX_SWEEPS
-from bayesreg.map.mode import Mode, Settings, check_solver, find_mode, learns_by_rule
+from bayesreg.map.mode import find_mode, learns_by_rule
 from bayesreg.map.objective import loss_at
-from bayesreg.map.paths import as_lams
+from bayesreg.map.paths import Path, as_lams
 from bayesreg.map.selection import RULES, make_folds
+from bayesreg.map.solvers import Mode, Plan, Settings, check_solver
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.problem import Problem
 
@@ -56,7 +57,7 @@ class MAPModel(LinearModel):
         problem = self._problem(X, y, sample_weight, offset, n_shares)
         settings = self._settings(problem)
         folds = make_folds(problem, self.cv, groups, self.random_state) if needs_folds else None
-        self._keep(problem, find_mode(problem, prior, settings, folds))
+        self._keep(problem, *find_mode(problem, prior, settings, folds))
         return self
 
     def _settings(self, problem: Problem) -> Settings:
@@ -93,16 +94,16 @@ class MAPModel(LinearModel):
             self.n_jobs,
         )
 
-    def _keep(self, problem: Problem, mode: Mode) -> None:
-        assert mode.result is not None
+    def _keep(self, problem: Problem, plan: Plan, mode: Mode) -> None:
         self.coef_, intercept = problem.design.to_user_units(*mode.solution)
         self.intercept_, self.support_ = float(intercept), self.coef_ != 0
-        self.prior_, self.result_, self.n_iter_ = (
-            mode.objective.penalty.replace(),
-            mode.result,
-            mode.result.iterations,
-        )
-        self.path_, self.selection_, self.stages_ = mode.path, mode.selection, mode.stages
+        self.prior_, self.selection_ = mode.objective.penalty.replace(), plan.selection
+        self.result_, self.n_iter_ = mode.result, mode.result.iterations
+        self.path_ = self.stages_ = None
+        if plan.lams is not None and plan.track is not None:
+            self.path_ = Path.of(problem.design, plan.lams, plan.track)
+        if mode.stages is not None:
+            self.stages_ = Path.of(problem.design, 1.0 + np.arange(len(mode.stages)), mode.stages)
         if problem.is_gaussian:
             self.sigma_ = self.sigma or mode.objective.sigma
             if self.sigma is None and not isinstance(self.prior_, Prior):

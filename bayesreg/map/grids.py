@@ -103,9 +103,9 @@ def follow(
         for part in climber.steps(
             ladder, tol, factor, patient=enough is None and climber.problem.is_gaussian
         ):
-            saturated = np.flatnonzero(is_saturated(climber, part.losses)) if enough is None else []
-            parts.append(part[: saturated[0] + 1] if len(saturated) else part)
+            saturated = is_saturated(climber, part.losses) & (enough is None)
+            parts.append(part[: saturated.argmax() + 1] if saturated.any() else part)
             bar.update(len(part))
-            if len(saturated) or (enough is not None and enough(part)):
+            if saturated.any() or (enough is not None and enough(part)):
                 break
     return Track.join(parts)

@@ -52,7 +52,7 @@ class _Wide:
 def learn(climber: Climber, stated: SpikeSlabLasso, sigma: float | None) -> Learned:
     """Fill in what `stated` leaves unset, and `sigma` if it is None."""
     problem = climber.problem
-    n_obs, p = problem.n_obs, np.count_nonzero(problem.shrunk)
+    n_obs, p = problem.n_obs, int(problem.shrunk.sum())
     free = n_obs - problem.fit_intercept - np.count_nonzero(problem.unshrunk)
     dispersion = 1.0 if not problem.is_gaussian else None if sigma is None else sigma**2
     lams = largest_gradient(climber) * np.geomspace(1, 1e-6, 121)

@@ -160,7 +160,7 @@ def prepare(climber: Climber, penalty: Penalty, sigma: float | None) -> tuple[li
     noise = sigma if sigma is not None and climber.problem.is_gaussian else 1.0
     if isinstance(penalty, SpikeSlabLasso) and set(penalty.unset()) - {"spike_scale"}:
         learned = learn(climber, penalty, sigma)
-        slab_scale = penalty.slab_scale or max(learned.prior.slab_scale, _large_coefficient(climber) / 2)
+        slab_scale = penalty.slab_scale or max(learned.prior.params()[1], _large_coefficient(climber) / 2)
         return [learned.prior.replace(slab_scale=slab_scale)], learned.sigma
     if isinstance(penalty, Prior) and climber.problem.is_gaussian and sigma is None:
         noise = learn(climber, SpikeSlabLasso(), None).sigma or 1.0

@@ -111,7 +111,7 @@ def _due(
     ahead: np.ndarray,
     features: Features,
     due: np.ndarray,
-) -> int:
+) -> Any:
     """List the columns that could have reached either gate, without a branch to mispredict."""
     count = np.uint64(0)
     for j in range(len(bound)):

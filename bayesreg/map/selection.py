@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
-from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv
 
 from bayesreg.map.climber import Climber
 from bayesreg.map.grids import ROUGH, follow
@@ -35,6 +34,8 @@ class Selection:
 
 def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
     """Folds from a number or any scikit-learn splitter. A number splits integer weights as it would repeats."""
+    from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv  # slow to load
+
     weights, rows = problem.weights, np.arange(len(problem.y))
     units, classes = weights, problem.likelihood.name == "binomial"
     if problem.shares is not None:
@@ -69,7 +70,7 @@ def condense_folds(problem: Problem, folds: list[Fold]) -> tuple[Problem, list[F
     if not (is_tall(problem) and n > 4 * len(folds) * p):
         return problem, folds
     totals = [sum(test for _, test in folds), *(train + test for train, test in folds)]
-    if not np.allclose(totals, problem.weights):
+    if not np.allclose(np.array(totals), problem.weights):
         return problem, folds
     X, y = problem.design.X, problem.y - problem.offset
     parts = [Moments.of_rows(X[test > 0], y[test > 0], test[test > 0]) for _, test in folds]

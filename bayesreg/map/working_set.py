@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesreg.columns import Columns
 from bayesreg.compiled import address
 from bayesreg.map.cores import Core, GramCore, NewtonCore
 from bayesreg.map.quadratic import Gram
@@ -50,7 +51,8 @@ class WorkingSet:
             typical = offsets.max() if problem.likelihood.name == "poisson" else np.median(offsets)
             self.level = problem.likelihood.link(weights @ problem.y) - typical
         self.index = self._gram_columns = np.empty(0, np.intp)
-        self._gram, self._columns = np.empty((0, 0)), None
+        self._gram = np.empty((0, 0))
+        self._columns: Columns | None = None
 
     def become(self, index: np.ndarray) -> None:
         if self._columns is None or not np.array_equal(index, self.index):
