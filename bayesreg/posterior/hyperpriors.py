@@ -37,7 +37,8 @@ SPIKE_SHAPE, SPIKE_RATIO = 0.4, 0.12
 SPIKE_CAP = 1.5  # in standard errors, when columns outnumber rows; less as rows come to outnumber columns
 SLAB_GAP = 5.0  # the least ratio of slab to spike
 SLAB_SHARE = 0.4  # a typical slab coefficient, in standard deviations of y
-EXPECTED_SIZE = 0.7  # so each further member makes a model's size about 1.7 times less probable
+# The slab is empty with probability 0.7; but once it is not, any size is nearly as likely as the last.
+SIZE_FIRMNESS, EXPECTED_SIZE = 0.2, 0.8
 NOISE_FLOOR = 1e-6  # in standard deviations of y; below it, rounding would pass for signal
 SHAPES = 0.5, 5.0  # the double Pareto shapes that one quadrature grid serves
 _LINK_SPREAD = {"binomial": 2.0, "poisson": 1.0}  # stands in for the standard deviation of y
@@ -204,7 +205,7 @@ def hyperpriors(problem: Problem, prior: Prior, sigma: float | None = None) -> H
 
 def _size_prior(count: int, expected_size: float | None) -> tuple[float, float]:
     """The Beta prior on `slab_prob`. A stated belief is held more firmly than the default."""
-    firmness, size = (0.5, EXPECTED_SIZE) if expected_size is None else (4.0, expected_size)
+    firmness, size = (SIZE_FIRMNESS, EXPECTED_SIZE) if expected_size is None else (4.0, expected_size)
     share = min(size / count, 0.5 if expected_size is None else 0.8)
     return firmness, firmness * (1 - share) / share
 

@@ -24,7 +24,7 @@ TUNE = 200
 DRAWS = 1000  # in each chain before convergence is first judged, unless the problem is large
 FEWEST_SWEEPS, MAX_SWEEPS = 250, 32 * DRAWS
 MAX_STORED = 10**8  # numbers, which is 0.8 GB
-BUDGET = 240.0  # seconds of work, as the schedule reckons them, beyond which a run is not lengthened
+BUDGET = 150.0  # seconds of work, as the schedule reckons them, beyond which a run is not lengthened
 _APART = 1.1  # the R-hat beyond which draws are thrown away, rather than added to
 _ROUND = 0.25  # seconds of each chain's work
 

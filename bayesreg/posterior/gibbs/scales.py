@@ -123,8 +123,9 @@ def _slice(
     trial: np.ndarray,
 ) -> None:
     """Leave in `trial` a slice sample from the line through `point`. `mixture` is scratch."""
-    left = -_WIDTH * rng.random()
-    right, step, level = left + _WIDTH, 0.0, np.inf
+    width = _WIDTH * (3 if move == PROB else 1)  # an empty slab leaves its probability a long left tail
+    left = -width * rng.random()
+    right, step, level = left + width, 0.0, np.inf
     while True:
         _displace(law, evidence, point, move, step, trial)
         density = _log_parts(law, tally, mixture, trial[:_STRETCH], trial[_STRETCH])

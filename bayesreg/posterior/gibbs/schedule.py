@@ -39,9 +39,8 @@ def observe(rows: Rows, state: State) -> np.ndarray:
     together they rival the noise, from 0 to 1.
     """
     signal = rows.curvature @ state.dense**2 / state.hyper[SIGMA] ** 2
-    return np.array(
-        [np.count_nonzero(state.slab), signal / len(state.dense), min(signal / min(rows.shape), 1.0)]
-    )
+    height, size = np.maximum(rows.shape, 1)
+    return np.array([np.count_nonzero(state.slab), signal / size, min(signal / min(height, size), 1.0)])
 
 
 def plan(

@@ -35,7 +35,7 @@ def start_chains(
     family, law = make_family(data, offset, problem.likelihood), hyperpriors.law
     n_shrunk, lead, chains = int(problem.shrunk.sum()), _lead(problem, hyperpriors), []
     for rng in map(np.random.default_rng, seeds):
-        levels = rng.uniform(0.1, 0.9, len(hyperpriors.given))
+        levels = rng.uniform(0.3, 0.95, len(hyperpriors.given))
         levels[SIGMA] = rng.uniform(0.5, 0.8)  # from too little noise, a chain interpolates y and sticks
         levels[SCALE] *= 1e-3 if law.spike_and_slab else 1.0  # see Chain.warm_up
         hyper = hyperpriors.quantiles(levels)
