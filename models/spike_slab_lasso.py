@@ -1,4 +1,4 @@
-"""The spike-and-slab lasso with a Beta(1, p) prior on the slab's probability, on correlated blocks of columns.
+"""The spike-and-slab lasso with a Beta(1, p) prior on the slab's probability, on correlated columns.
 
 Ročková and George (2018), "The spike-and-slab LASSO", Journal of the American Statistical Association 113,
 431-444. Their rates lambda0 and lambda1 are the reciprocals of the scales here.

@@ -128,3 +128,17 @@ def test_unreadable_files_get_clear_errors(data, path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match="truncated"):
         br.load(path)
+
+
+def test_files_of_format_version_1_still_load():
+    """They were fitted to `simulate(n=40, p=3)`. Never write them again: old files are the point."""
+    fit, post = br.load(VERSION_1 / "mode_v1.nc"), br.load(VERSION_1 / "posterior_v1.nc")
+    X, y, _ = simulate(n=40, p=3)
+    X = pd.DataFrame(X, columns=["a", "b", "c"])
+    expected = json.loads((VERSION_1 / "predictions_v1.json").read_text())
+    np.testing.assert_allclose([fit.predict(X[:3]), post.predict(X[:3])], expected, rtol=1e-12)
+    assert br.compare(fit, post)["selected_by"].iloc[0] == "both"
+    assert "converged" in repr(fit.summary()) and "converged" in repr(post.summary())
+    assert fit.path_.coefs.shape[1] == 3 and post.credible_sets()["features"].iloc[0] == ["a"]
+    assert post.with_log_likelihood().log_likelihood["y"].shape == (2, 200, 40)
+    assert post.to_mode().score(X, y) > 0.5 and clone(post).get_params()["draws"] == 200

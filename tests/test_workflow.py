@@ -44,9 +44,18 @@ def test_summary_leads_with_the_selected_by_size(fits):
         assert table.index[:3].tolist() == [AWKWARD[k] for k in (1, 0, 2)]
         assert "selected 3 of 60 features" in repr(table) and "converged" in repr(table)
         assert "<b>" not in table._repr_html_() and "$x^" not in table._repr_html_()
-        assert "the leading 2 are shown" in repr(fit.summary(max_rows=2))
+        assert "showing the leading 2" in repr(fit.summary(max_rows=2))
     assert fits[0].summary()["coef"].tolist() == fits[0].coef_[[-2, -1, -3]].tolist()
     assert fits[1].summary()["selected"].tolist() == [True] * 3 + [False] * 7
+
+
+def test_summary_says_when_counts_are_overdispersed():
+    X, y, _ = simulate(n=600, p=3, family="poisson")
+    post = br.PosteriorRegressor(br.Laplace(1.0), family="poisson", sampler="variational")
+    assert "Poisson allows" not in repr(post.fit(X, y).summary())
+    assert "Poisson allows" in repr(post.fit(X, 8 * y).summary())
+    assert post.dispersion_ == pytest.approx(8, rel=0.15)
+    assert "Poisson allows" not in repr(post.fit(X, 8 * y, sample_weight=1 / post.dispersion_).summary())
 
 
 def test_summary_of_an_empty_fit_is_its_heading(data):
@@ -69,7 +78,8 @@ def test_compare_gives_arvizs_numbers_and_the_disagreements(data, fits):
         table["disagree"].any() and table["disagree"].tolist() == (lasso.support_ != post.support_).tolist()
     )
     assert set(table.loc[table["disagree"], "selected_by"]) == {"mode"}
-    assert not table.loc[AWKWARD[1], "mode_in_hdi"] and table.loc[~lasso.support_, "mode_in_hdi"].all()
+    empty = br.compare(br.MAPRegressor(br.L1(100.0)).fit(*data), post)
+    assert empty["mode_in_hdi"].tolist() == (~post.support_).tolist()
     assert "The priors differ" in repr(table) and not table.attrs["same_prior"]
 
 

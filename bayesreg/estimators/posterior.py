@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import Classifier, Regressor
 from bayesreg.estimators.sampled import Sampled
-from bayesreg.posterior import convergence, gibbs, prior_check, variational
+from bayesreg.posterior import convergence, gibbs, outcomes, prior_check, variational
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.requirements import check_model, require_count, require_prior
 
@@ -115,6 +115,9 @@ class _Posterior(Sampled):
             scalars["sigma"] = draws.sigma
         if self._data.is_gaussian:
             self.sigma_ = float(np.mean(scalars.get("sigma", self.sigma)))
+        if self.family == "poisson":
+            eta = self._data.predictor(draws.mean, float(np.mean(centered)))
+            self.dispersion_ = outcomes.dispersion(self._data, eta, self.support_.sum())
         self.idata_ = self._labelled(coef, scalars, stats)
 
     def _labelled(
@@ -172,6 +175,8 @@ class PosteriorRegressor(_Posterior, Regressor):
         errors; and whether that exceeds one half.
     prior_
         The prior, with the posterior median of each learned hyperparameter.
+    dispersion_
+        For counts, their variance over the Poisson's. Far above 1, the fit is overconfident.
     idata_
         The draws, for ArviZ: `coef` over `feature`, `intercept`, `sigma` and the hyperparameters.
     model_

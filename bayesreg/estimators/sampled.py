@@ -16,6 +16,7 @@ from bayesreg.posterior.hyperpriors import hyperpriors
 from bayesreg.posterior.requirements import require_share
 from bayesreg.priors.base import Prior
 from bayesreg.problem import Problem
+from bayesreg.report.table import Table
 from bayesreg.runtime import require_memory
 
 _BLOCK = 2**22  # draws times rows held at once
@@ -118,7 +119,8 @@ class Sampled(LinearModel):
             )
             for members, chance in inclusion.credible_sets(chances, correlation, prob, min_correlation)
         ]
-        return pd.DataFrame(sets, columns=["features", "prob", "min_correlation"])
+        note = f"Sets with an included feature, at probability {prob:g} or more: {len(sets) or 'none'}."
+        return Table(sets, columns=["features", "prob", "min_correlation"]).with_notes(note)
 
     def _terms(self, mode: Any) -> Any:
         from bayesreg.report.compare import Terms

@@ -24,9 +24,11 @@ def plot_compare(fit: Any, post: Any, *, prob: float = 0.9, max_features: int = 
     terms = pair(fit, post)
     mean = terms.draws.mean(axis=(0, 1))
     size = np.maximum(np.abs(mean), np.abs(terms.mode)) * terms.scale
-    votes = terms.in_mode.astype(int) + terms.in_posterior
-    # What either fit selects, by size; then the posterior's runners-up.
-    rows = np.lexsort((-np.where(votes > 0, size, terms.inclusion_prob), -votes))[:max_features]
+    # The two fits take turns: the mode offers what it selects, by size, and the posterior its likeliest.
+    by_mode = np.argsort(np.argsort(-np.abs(terms.mode) * terms.scale * terms.in_mode))
+    by_posterior = np.argsort(np.lexsort((-size, -terms.inclusion_prob.round(2))))
+    turns = np.where(terms.in_mode, np.minimum(by_mode, by_posterior), by_posterior)
+    rows = np.argsort(turns, kind="stable")[:max_features]
     rows = rows[np.lexsort((-size[rows], -terms.inclusion_prob[rows].round(2)))]
     spreads = terms.scale[rows][terms.scale[rows] > 0]
     standardized = len(spreads) > 0 and spreads.max() > 10 * spreads.min()

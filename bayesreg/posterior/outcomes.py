@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.likelihoods import Likelihood
+from bayesreg.problem import Problem
 
 _LARGEST_LOG_RATE = 42.0  # NumPy draws no Poisson count beyond the range of int64
 
@@ -29,3 +30,11 @@ def draw(likelihood: Likelihood, eta: np.ndarray, sigma: Any, rng: np.random.Gen
     if likelihood.name == "binomial":
         return rng.binomial(1, mean(likelihood, eta))
     return rng.poisson(mean(likelihood, eta))
+
+
+def dispersion(problem: Problem, eta: np.ndarray, size: float) -> float:
+    """Pearson's estimate of the counts' variance over the Poisson's, after fitting `size` coefficients."""
+    expected = np.maximum(mean(problem.likelihood, eta), 1e-100)
+    # Weights below 1 already allow for that much dispersion, so each row counts at least once.
+    freedom = max(max(problem.n_obs, np.count_nonzero(problem.weights)) - size - problem.fit_intercept, 1.0)
+    return float(problem.weights @ ((problem.y - expected) ** 2 / expected) / freedom)

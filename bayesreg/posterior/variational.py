@@ -76,6 +76,11 @@ def approximate(
 
 
 class _Fit:
+    """The factors `q`, the hyperparameters, and each row's predictor with its variance, `spread`.
+
+    `shrinkage` is the ridge, relative to a column's curvature, that would give its present mean.
+    """
+
     def __init__(self, problem: Problem, prior: Prior, sigma: float | None, start: np.ndarray) -> None:
         self.problem, self.prior, self.priors = problem, prior, hyperpriors(problem, prior, sigma)
         self.features, self.n_shrunk = sampled_columns(problem), int(problem.shrunk.sum())
@@ -109,10 +114,8 @@ class _Fit:
         level = residual.sum() / self.precision * problem.fit_intercept
         rows = precision, residual - level * precision, problem.fit_intercept
         change, spread, counts = mean_field.sweep(self.columns, *rows, self.n_shrunk, *self.mixture, q)
-        self.shrinkage = (
-            np.divide(q.gradient, q.mean * q.curvature, out=np.full(len(before), np.inf), where=q.mean != 0)
-            - 1
-        )
+        pull, unmoved = q.mean * q.curvature, np.full(len(before), np.inf)
+        self.shrinkage = np.divide(q.gradient - pull, pull, out=unmoved, where=pull != 0)
         step, q.mean[:], change = q.mean - before, before, change + level
         if not problem.is_gaussian:  # the rows follow the fit, and the two can chase each other for ever
             turned = precision @ (change * self.change) < 0

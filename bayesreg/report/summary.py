@@ -9,6 +9,7 @@ from bayesreg.posterior.requirements import require_count, require_share
 from bayesreg.report.table import Table, describe
 
 _FEWEST_ROWS = 10  # a posterior's runners-up show how clear the selection is
+_OVERDISPERSED = 2.0
 
 
 def summarize(fit: Any, max_rows: int, prob: float) -> Table:
@@ -28,11 +29,17 @@ def summarize(fit: Any, max_rows: int, prob: float) -> Table:
         columns, verdict = {"coef": fit.coef_[rows]}, solver_verdict(fit.result_)
 
     headline = f"{type(fit).__name__} selected {count:,} of {fit.n_features_in_:,} features"
-    notes = [headline + (f"; the leading {len(rows)} are shown." if count > len(rows) else ".")]
+    notes = [headline + (f"; showing the leading {len(rows)}." if count > len(rows) else ".")]
     if hasattr(fit, "classes_"):
         notes[0] += f" Coefficients are log odds of class {fit.classes_[1]}."
     noise = f", sigma {fit.sigma_:.4g}" if fit.family == "gaussian" else ""
     notes += [f"{describe(fit.prior_)}; intercept {fit.intercept_:.4g}{noise}.", verdict]
+    if fit.family == "poisson" and getattr(fit, "dispersion_", 1.0) > _OVERDISPERSED:
+        notes.append(
+            f"The counts vary {fit.dispersion_:.0f} times as much as a Poisson allows, so too many features are "
+            f"selected and intervals are too narrow. sample_weight={1 / fit.dispersion_:.2g} corrects the "
+            "coefficients' uncertainty, as quasi-Poisson does."
+        )
     index = pd.Index(fit.feature_names_[rows], name="feature")
     return Table(columns | {"effect_per_sd": effect[rows]}, index).with_notes(*notes)
 

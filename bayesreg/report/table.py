@@ -21,7 +21,10 @@ class Table(pd.DataFrame):
         return self
 
     def __repr__(self) -> str:
-        lines = [textwrap.fill(note, 110, subsequent_indent="  ") for note in self.attrs.get("notes", [])]
+        lines = [
+            textwrap.fill(note, 110, subsequent_indent="  ", break_on_hyphens=False)
+            for note in self.attrs.get("notes", [])
+        ]
         with pd.option_context(*_DISPLAY, "display.max_columns", 20, "display.width", 140):
             return "\n".join(lines if self.empty and lines else [*lines, super().__repr__()])
 
