@@ -23,6 +23,7 @@ from tests.graph_cases import assert_valid, banded, rows
 X = rows(banded(5, 1.0, 0.45), 120, seed=1)
 NAMES = ["cost in $ or US$", "<b>bold</b>", "_private", "a very long name " * 5, "x^2_{i}"]
 FRAME = pd.DataFrame(X, columns=NAMES)
+LONG = pd.DataFrame(rows(banded(5, 1.0, 0.45), 2000), columns=NAMES)  # enough rows to leave no doubt
 # These compare runs of one seed, which need not have converged.
 pytestmark = pytest.mark.filterwarnings("ignore:(Sampling has not|The chains disagree|. draws a chain)")
 
@@ -40,7 +41,7 @@ def make(request):
 
 @pytest.fixture(scope="module")
 def pair():
-    return br.MAPGraph().fit(FRAME), sampler(draws=300).fit(FRAME)
+    return br.MAPGraph().fit(LONG), sampler(draws=300).fit(LONG)
 
 
 def assert_same(fit, other, atol=1e-6):
@@ -215,7 +216,7 @@ def test_names_label_every_table(pair):
 def test_from_a_posterior_to_its_mode_and_back(pair):
     fit, post = pair
     assert br.compare(mode := post.to_mode(), post).attrs["same_prior"]
-    assert_same(mode, br.MAPGraph(post.prior_).fit(FRAME))
+    assert_same(mode, br.MAPGraph(post.prior_).fit(LONG))
     np.testing.assert_array_equal(mode.support_, post.support_)
     assert br.compare(fit, fit.to_posterior(draws=20, tune=5)).attrs["same_prior"]
 

@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import bayesreg as br
 from bayesreg.graph import chain
-from bayesreg.graph.moves import Target
 from bayesreg.graph.problem import to_matrix, to_pairs
+from bayesreg.graph.target import Target
 from bayesreg.posterior.gibbs import run
 from bayesreg.posterior.hyperpriors import PROB, SCALE, SLAB, Hyperpriors
 from tests.cases import name
@@ -103,9 +103,9 @@ def test_five_nodes_keep_the_joint_distribution():
     definite = np.linalg.eigvalsh(precision)[:, 0] > 0
     expected = features(hyper[definite], precision[definite])
 
-    contrasts = np.array([[1.0, -0.5, 0.3, 0, 0], [0, 0, 1.0, 0, 1.0]])
-    target = Target(np.eye(p), float(dof), to_matrix(stretch), np.array([[0, 1], [2, 4]]), contrasts)
+    target = Target(np.eye(p), float(dof), to_matrix(stretch), np.array([[0, 1], [2, 4]]))
     walker, visited = chain.Chain(rng, priors, hyper[definite][0], target, precision[definite][0]), []
+    walker.contrasts = np.array([[1.0, -0.5, 0.3, 0, 0], [0, 0, 1.0, 0, 1.0]])
     for _ in range(8000):
         data = np.linalg.solve(np.linalg.cholesky(walker.precision).T, rng.standard_normal((p, dof)))
         walker.target = target._replace(scatter=data @ data.T + 2 * rate * np.eye(p))
@@ -133,6 +133,14 @@ def test_tightly_bound_nodes_converge_in_a_short_run():
     post = br.PosteriorGraph(draws=600, chains=2, random_state=0).fit(rows(circle(12), 300))
     assert post.converged_
     np.testing.assert_array_equal(post.support_, edges(circle(12)))
+
+
+def test_a_column_that_is_the_sum_of_others_converges():
+    X = rows(np.eye(6), 300)
+    post = br.PosteriorGraph(draws=1000, chains=2, random_state=0).fit(
+        np.column_stack([X, X[:, ::2].sum(axis=1)])
+    )
+    assert post.converged_ and list(np.flatnonzero(post.support_[-1])) == [0, 2, 4]
 
 
 def test_identical_columns_share_an_edge():

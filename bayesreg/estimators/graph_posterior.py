@@ -1,11 +1,13 @@
 """The full posterior of a sparse precision matrix."""
 
+import warnings
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.graph import Graph
@@ -93,7 +95,7 @@ class PosteriorGraph(Graph):
         options = {name: getattr(self, name) for name in ("draws", "tune", "chains", "n_jobs")}
         draws = sample(problem, prior, seed=seed, **options)
 
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         self._sampled, self._given_prior = problem, prior
         self.prior_ = prior.replace(
             **{name: float(np.median(v)) for name, v in draws.hyperparameters.items()}
@@ -102,7 +104,8 @@ class PosteriorGraph(Graph):
         mean = to_matrix(draws.mean[:count] / problem.stretch, draws.mean[count:])
         self._keep(data, Solution(mean, *checked_inverse(mean)), draws.inclusion_prob[:count])
         self._keep_draws(draws, problem.stretch)
-        self.convergence_.warn()
+        if not self.converged_:
+            warnings.warn(str(self.convergence_), ConvergenceWarning, stacklevel=3)
         return self
 
     def _keep_draws(self, draws: Draws, stretch: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""The posterior of a graph: chains of the moves in `moves`, run by the regression sampler's driver.
+"""The posterior of a graph: chains of column and block moves, run by the regression sampler's driver.
 
 The joint prior is the product of the hyperpriors and the entries' priors, restricted to positive definite
 matrices as a whole (Wang 2015). So the hyperparameters are updated just as a regression's are.
@@ -11,10 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.graph.block_moves import update_blocks
+from bayesreg.graph.column_moves import update_columns
 from bayesreg.graph.lasso import empty_graph, graphical_lasso, invert, log_det
-from bayesreg.graph.moves import Target, sweep
 from bayesreg.graph.neighbours import neighbourhoods
 from bayesreg.graph.problem import GraphProblem, to_matrix, to_pairs
+from bayesreg.graph.target import Target
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.gibbs.run import run_chains
 from bayesreg.posterior.gibbs.scales import log_prior, recentre
@@ -23,9 +25,10 @@ from bayesreg.posterior.hyperpriors import PROB, SCALE, SLAB_GAP, Hyperpriors
 from bayesreg.priors.base import Prior
 from bayesreg.priors.mixtures import SpikeSlabLasso
 
-_PAIRS = 3  # for each node, that get a move of their own
+_PAIRS = 3  # for each node, that get moves of their own
 _SPREAD = 2.5  # the size of an entry whose two nodes all but explain each other, at a correlation of 0.8
-_TWIN, _TIGHT = 0.9, 2.0  # the correlation, and the diagonal entry, from which the extra moves pay
+# The correlation, partial correlation and diagonal entry from which the extra moves pay.
+_TWIN, _CLOSE, _TIGHT = 0.9, 0.3, 2.0
 
 
 def with_spike(problem: GraphProblem, prior: Prior) -> Prior:
@@ -47,8 +50,8 @@ def hyperpriors(problem: GraphProblem, prior: Prior) -> Hyperpriors:
         prior, count=count, n_obs=problem.dof, spread=_SPREAD * stretch, error=error
     )
     if isinstance(prior, SpikeSlabLasso) and prior.expected_size is None:
-        # Graphs have more edges than regressions have coefficients. This lowers their odds by only a tenth.
-        priors.law.table[PROB, :2] = 0.5, max(count / 10, 0.5)
+        # Graphs have more edges than regressions have coefficients. This lowers their odds by about a tenth.
+        priors.law.table[PROB, :2] = 0.5, count / 10 + 4
     return priors
 
 
@@ -77,7 +80,9 @@ class Chain:
         )
         self.interest = np.abs(precision.take(self.entries[: self.n_shrunk]))
         self.replan()
-        self.seconds = 3e-4 + p**2 * (1e-7 + 3e-8 * len(self.law.nodes)) + 1e-9 * p**3  # reckoned, for a step
+        self.seconds = (
+            2e-4 + 5e-6 * p + p**2 * (1e-7 + 3e-8 * len(self.law.nodes)) + 1e-9 * p**3
+        )  # reckoned, for a step
 
     def fork(self) -> Self:
         """A chain with the same future, which shares only what never changes."""
@@ -87,14 +92,14 @@ class Chain:
 
     def step(self) -> None:
         """One iteration, which leaves the posterior as it is."""
-        state, edge_prob = self.state, np.empty_like(self.precision)
+        state, edge_prob = self.state, np.zeros_like(self.precision)
         # Inverting afresh keeps rounding errors from building up.
         covariance, _ = checked_inverse(self.precision)
-        sweep(self.rng, self.law, state.hyper, self.target, self.pairs, self.precision, covariance, edge_prob)
+        arguments = self.rng, self.law, state.hyper, self.target, self.focus, self.precision, covariance
+        update_columns(*arguments, edge_prob)
+        update_blocks(*arguments, self.contrasts)
         state.dense[:], state.slab[:] = 0.0, self.precision.take(self.entries) * self.units
-        state.inclusion[:] = (edge_prob.take(self.entries) + edge_prob.take(self.mirrored))[
-            : self.n_shrunk
-        ] / 2
+        state.inclusion[:] = (edge_prob + edge_prob.T).take(self.entries[: self.n_shrunk]) / 2
         if self.law.learned.any():
             split(self.rng, self.law, state)
             recentre(self.rng, self.law, state)
@@ -108,12 +113,14 @@ class Chain:
         self.replan()
 
     def replan(self) -> None:
-        """Choose the pairs that get a move of their own."""
+        """Choose the pairs and the contrasts that get moves of their own."""
         p = len(self.precision)
         interest = np.append(self.interest, np.full(len(self.entries) - p - self.n_shrunk, np.inf))
         count = min(_PAIRS * p, len(interest))
-        chosen = np.argpartition(-interest, count - 1)[:count] if count else []
-        self.pairs = np.column_stack(np.divmod(self.entries[chosen], p))
+        chosen = np.argpartition(-interest, max(count - 1, 0))[:count]
+        self.focus = np.zeros((p, p), bool)
+        self.focus.flat[self.entries[chosen]] = self.focus.flat[self.mirrored[chosen]] = True
+        self.contrasts = _contrasts(self.target.scatter, self.precision)
 
     def inclusion(self, error: float) -> np.ndarray:
         """An estimate, from this state, whose average over the chain is the edge probability."""
@@ -140,22 +147,31 @@ class Chain:
         return (self.target.dof * log_det(precision) - np.vdot(self.target.scatter, precision)) / 2
 
 
-def make_target(problem: GraphProblem, rows: np.ndarray) -> Target:
-    """`rows` is a rough precision matrix, from which the extra moves are chosen."""
+def _contrasts(scatter: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Each well-explained node's least-squares residual on its close neighbours, where it has several."""
+    root = np.sqrt(np.diag(precision))
+    close = np.abs(precision) > _CLOSE * np.outer(root, root)
+    nodes = np.flatnonzero((np.diag(precision) > _TIGHT) & (close.sum(axis=1) > 2))
+    contrasts = np.zeros((len(nodes), len(precision)))
+    for contrast, j in zip(contrasts, nodes, strict=True):
+        group = np.flatnonzero(close[j])
+        contrast[group] = np.linalg.solve(scatter[np.ix_(group, group)], group == j)
+    return contrasts
+
+
+def _target(problem: GraphProblem) -> Target:
     sample = problem.sample
     likeness = np.abs(sample) / np.sqrt(np.outer(np.diag(sample), np.diag(sample))) - np.eye(len(sample))
     twins = np.unique(np.sort(np.column_stack([np.arange(len(sample)), likeness.argmax(axis=1)])), axis=0)
     twins = twins[likeness[tuple(twins.T)] > _TWIN]
-
-    contrasts = rows[(np.diag(rows) > _TIGHT) & (np.count_nonzero(rows, axis=1) > 2)]
     stretch = to_matrix(problem.stretch * problem.factor)
-    return Target(problem.dof * sample, problem.dof, stretch, twins, contrasts)
+    return Target(problem.dof * sample, problem.dof, stretch, twins)
 
 
 def _start(problem: GraphProblem, priors: Hyperpriors, seeds: list[np.random.SeedSequence]) -> list[Chain]:
     """Chains that start apart: from the evident edges, plus a lasso's at a random penalty."""
     rows, sample, chains = neighbourhoods(problem), problem.sample, []
-    target, doubtful = make_target(problem, rows), (rows == 0) & (rows.T == 0)
+    target, doubtful = _target(problem), (rows == 0) & (rows.T == 0)
     for seed in seeds:
         rng = np.random.default_rng(seed)
         weights = problem.noise_level * np.where(doubtful, rng.uniform(0.7, 3.0), rng.uniform(0.0, 0.2))

@@ -45,8 +45,9 @@ def from_rows(X: Any, sample_weight: Any, centered: bool) -> Correlations:
     inputs.refuse_non_finite(design.finite, names)
     varies = design.inverse_scale > 0
     _require_variation(varies)
-    sd = np.divide(1.0, design.inverse_scale, out=np.zeros(len(varies)), where=varies)
-    correlation = _tidy(design.gram(np.flatnonzero(varies)))
+    size = np.sqrt(design.mean_square)  # 1, unless the mean is taken to be zero
+    sd = np.divide(size, design.inverse_scale, out=np.zeros(len(varies)), where=varies)
+    correlation = _tidy(design.rescaled(1 / np.where(varies, size, 1.0)).gram(np.flatnonzero(varies)))
     return Correlations(design.center, sd, correlation, float(weights.sum()), centered)
 
 

@@ -11,7 +11,7 @@ from bayesreg.graph.lasso import Solution, empty_graph, graphical_lasso, violati
 from bayesreg.graph.neighbours import neighbourhoods
 from bayesreg.graph.problem import GraphProblem, to_matrix, to_pairs
 from bayesreg.map.em import expectation_maximization
-from bayesreg.map.mode import Result
+from bayesreg.map.solvers import Result
 from bayesreg.priors.base import Penalty, Prior
 
 

@@ -48,7 +48,7 @@ def build(problem: GraphProblem, prior: Prior, sd: np.ndarray, names: np.ndarray
 
         upper = pt.zeros((len(sd), len(sd)))[rows, columns].set(pairs * pair_units)
         standardized = upper + upper.T + pt.diag(diagonal * sd**2)
-        values = pt.linalg.eigh(standardized)[0]
+        values: Any = pt.linalg.eigh(standardized)[0]
         fit = pt.log(abs(values)).sum() - (problem.covariance * standardized).sum()
         pm.Potential("likelihood", pt.switch(values.min() > 0, problem.dof / 2 * fit, -np.inf))
     return model

@@ -39,7 +39,7 @@ def _stepwise(sample: np.ndarray, dof: float, bars: np.ndarray, limit: int, j: i
     p = len(sample)
     members, basis = np.empty(limit + 1, np.int64), np.empty((limit + 1, p))
     variance, covariance = np.empty(p), np.empty(p)  # of every node, and with j, given the members
-    size = settled = np.int64(0)
+    size = settled = j - j  # zero, but not a literal, for which numba would compile the helpers twice
     _project_all(sample, j, members, size, basis, variance, covariance)
     for _ in range(4 * limit * limit + 1):
         best = _best_newcomer(j, dof, bars, variance, covariance) if size < limit else -1

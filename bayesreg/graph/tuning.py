@@ -152,8 +152,8 @@ def _spike_and_slab(
     problem: GraphProblem, prior: SpikeSlabLasso, level: float, sizes: np.ndarray | None
 ) -> Penalty:
     """Fill in what `prior` leaves unset. Without `sizes` the slab is tight."""
-    stretch, count = problem.typical_stretch, max(np.count_nonzero(problem.factor), 1)
-    spike = prior.spike_scale or min(
+    stretch, count = problem.typical_stretch, max(int(np.count_nonzero(problem.factor)), 1)
+    spike: float = prior.spike_scale or min(
         stretch / (level * problem.noise_level * problem.dof), prior.slab_scale or np.inf
     )
     slab = prior.slab_scale or 2 * spike
