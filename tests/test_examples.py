@@ -6,6 +6,7 @@ The models are tried briefly here, and sampled in full with the notebooks by ``p
 import runpy
 from pathlib import Path
 
+import arviz as az
 import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
@@ -35,7 +36,8 @@ def test_quickstart(tmp_path, monkeypatch, capsys):
 
 
 def test_bayesian_lasso_reproduces_park_and_casella():
-    idata = runpy.run_path(ROOT / "models" / "bayesian_lasso.py")["sample"](4000, chains=2, **QUIETLY)
+    sample = runpy.run_path(ROOT / "models" / "bayesian_lasso.py")["sample"]
+    idata = sample(4000, chains=2, nuts_sampler="nutpie", **QUIETLY)
     found = idata.posterior["lam"].quantile([0.025, 0.5, 0.975])
     # Each allowance is about four Monte Carlo standard errors of that quantile.
     assert np.all(np.abs(found - [0.139, 0.279, 0.486]) < [0.012, 0.008, 0.025])
@@ -52,8 +54,6 @@ def test_model_builds_with_a_finite_density(path):
 @pytest.mark.notebook
 @pytest.mark.parametrize("path", MODELS, ids=stem)
 def test_model_converges_and_finds_any_truth(path):
-    import arviz as az
-
     script = runpy.run_path(path)
     idata = script["sample"](chains=2, **QUIETLY)
     names = [name for name in ("coef", "precision") if name in idata.posterior]

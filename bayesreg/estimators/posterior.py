@@ -114,10 +114,10 @@ class _Posterior(Sampled):
         if draws.sigma is not None:
             scalars["sigma"] = draws.sigma
         if self._data.is_gaussian:
-            self.sigma_ = float(np.mean(scalars.get("sigma", self.sigma)))
+            self.sigma_ = float(self.sigma or scalars["sigma"].mean())
         if self.family == "poisson":
             eta = self._data.predictor(draws.mean, float(np.mean(centered)))
-            self.dispersion_ = outcomes.dispersion(self._data, eta, self.support_.sum())
+            self.dispersion_ = outcomes.dispersion(self._data, eta, int(self.support_.sum()))
         self.idata_ = self._labelled(coef, scalars, stats)
 
     def _labelled(

@@ -36,9 +36,9 @@ def summarize(fit: Any, max_rows: int, prob: float) -> Table:
     notes += [f"{describe(fit.prior_)}; intercept {fit.intercept_:.4g}{noise}.", verdict]
     if fit.family == "poisson" and getattr(fit, "dispersion_", 1.0) > _OVERDISPERSED:
         notes.append(
-            f"The counts vary {fit.dispersion_:.0f} times as much as a Poisson allows, so too many features are "
-            f"selected and intervals are too narrow. sample_weight={1 / fit.dispersion_:.2g} corrects the "
-            "coefficients' uncertainty, as quasi-Poisson does."
+            f"The counts vary {fit.dispersion_:.0f} times as much as a Poisson allows, so too many "
+            f"features are selected and intervals are too narrow. sample_weight={1 / fit.dispersion_:.2g} "
+            "corrects the coefficients' uncertainty, as quasi-Poisson does."
         )
     index = pd.Index(fit.feature_names_[rows], name="feature")
     return Table(columns | {"effect_per_sd": effect[rows]}, index).with_notes(*notes)
