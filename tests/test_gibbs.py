@@ -134,6 +134,19 @@ def test_twins_share_inclusion_and_constants_stay_zero():
     assert not found.coef[..., 2].any() and found.inclusion_prob[2] == 0
 
 
+def test_twins_that_fit_y_exactly_do_not_break_the_arithmetic():
+    X = simulate(n=40, p=7)[0]
+    X[:, 1] = X[:, 0]
+    coef = fit(X, X[:, 0], draws=1000, standardize=False).coef
+    assert coef[..., :2].sum(axis=-1) == pytest.approx(1, abs=1e-4) and np.abs(coef[..., 2:]).max() < 1e-4
+
+
+def test_a_model_with_nothing_to_sample_but_the_noise():
+    y = simulate()[1]
+    found = fit(np.zeros((len(y), 3)), y, fit_intercept=False)
+    assert not found.coef.any() and np.median(found.sigma) == pytest.approx(np.sqrt(np.mean(y**2)), rel=0.03)
+
+
 def test_many_signals_with_almost_no_noise_are_found():
     X, y, coef = simulate(n=60, p=100, signal=np.resize([1.0, -1.0], 16), rho=0.0, noise=1e-4)
     found = fit(X, y, draws=50)

@@ -68,7 +68,7 @@ class GibbsStep(BlockedStep):
         stated = {name: value for name, value in prior.hyperparameters().items() if name in SLOTS}
         stated |= {name: model[f"{coef.name}_{name}"] for name in prior.unset()}
         given = [
-            pt.as_tensor(np.float64(value) if np.isscalar(value) else value)
+            pt.as_tensor(np.asarray(value, float) if np.isscalar(value) else value)
             for value in (response, sigma, *stated.values())
         ]
         if any(value.ndim for value in given[2:]):

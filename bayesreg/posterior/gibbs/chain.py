@@ -60,13 +60,9 @@ class Chain:
         """One iteration, which also adapts the chain."""
         if self.family.tune(self.iteration, self.state):
             self.position, self.rotation = 0, None
-        if (
-            self.iteration == _PATIENCE
-            and self.lead
-            and self.state.hyper[SIGMA] > 1.5 * self.lead.hyper[SIGMA]
-        ):
-            self.state, self.position, self.rotation = self.lead.copy(), 0, None
-        law = self.law
+        law, lead = self.law, self.lead
+        if self.iteration == _PATIENCE and lead and self.state.hyper[SIGMA] > 1.5 * lead.hyper[SIGMA]:
+            self.state, self.position, self.rotation = lead.copy(), 0, None
         if law.spike_and_slab and self.iteration < _PATIENCE:
             # A wide spike is easily found from a sparse fit, but can hide one for thousands of sweeps.
             self.law = law._replace(learned=law.learned & (np.arange(len(law.learned)) != SCALE))

@@ -88,9 +88,8 @@ class Trace:
     def __init__(self, layout: Layout, chains: Sequence[Steppable], room: int, thin: int) -> None:
         self.layout, self.room, self.thin, self.origin = layout, room, thin, chains[0].state.coef
         self.coef = np.zeros((len(chains), room, layout.n_features))
-        self.scalars = np.zeros(
-            (len(chains), room, len(layout.priors.given) + 1)
-        )  # the slots, and the intercept
+        width = len(layout.priors.given) + len(self.origin) - len(layout.features)
+        self.scalars = np.zeros((len(chains), room, width))  # the slots, and any intercept
         self.length, self.iterations, self.sums = 0, 0, np.zeros((3, len(self.origin)))
 
     def append(self, segments: Sequence[Segment]) -> None:
@@ -98,7 +97,7 @@ class Trace:
         rows = slice(self.length, self.length + count)
         for index, segment in enumerate(segments):
             self.coef[index, rows][:, features] = segment.coef[:, : len(features)]
-            self.scalars[index, rows] = np.column_stack([segment.hyper, segment.coef[:, -1]])
+            self.scalars[index, rows] = np.hstack([segment.hyper, segment.coef[:, len(features) :]])
         sums, iterations = (
             self.sums + sum(segment.sums for segment in segments),
             count * self.thin * len(segments),

@@ -24,9 +24,7 @@ class Rows(NamedTuple):
     n_obs: float
     leftover: float  # a residual sum of squares that no coefficient can change
     variance: float = 1.0
-    spectrum: np.ndarray = np.empty(
-        0
-    )  # of whitened rows: the variance that the dense parts add, over scale**2
+    spectrum: np.ndarray = np.empty(0)  # if whitened: the variance that dense parts add, over scale**2
 
     @property
     def is_dense(self) -> bool:
@@ -63,7 +61,8 @@ def make_rows(
     n_obs: float,
     leftover: float,
 ) -> Rows:
-    return Rows(columns, response, weights, *moments(columns, weights), NO_GRAM, ridge, n_obs, leftover)
+    sums, curvature = moments(columns, weights)
+    return Rows(columns, response, weights, sums, curvature, NO_GRAM, ridge, n_obs, leftover)
 
 
 def prepared(rows: Rows) -> Rows:

@@ -80,8 +80,7 @@ def run_chains(
         while draws is None and 2 * sweeps <= min(MAX_SWEEPS, BUDGET / run.seconds):
             if (verdict := _judge(trace.draws())).converged:
                 break
-            for chain in run.chains:
-                chain.replan()
+            run.replan()
             if 2 * trace.length > room:
                 trace.halve()
             more, sweeps = trace.length, 2 * sweeps
@@ -115,6 +114,11 @@ class _Run:
     def warm_up(self, iterations: int) -> None:
         for count in self._rounds(iterations, 1, "Warming up"):
             self.chains = parallel_map(partial(warm_up, iterations=count), self.chains, self.n_jobs, None)
+        self.replan()
+
+    def replan(self) -> None:
+        for chain in self.chains:
+            chain.replan()
 
     def extend(self, trace: Trace, draws: int) -> None:
         task = partial(record, thin=trace.thin, origin=trace.origin, error=trace.layout.priors.error)

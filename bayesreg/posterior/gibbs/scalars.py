@@ -42,7 +42,7 @@ def draw_excess(rng: Generator, a: float) -> float:
     rate = (a + np.sqrt(a * a + 4)) / 2
     while True:
         excess = rng.standard_exponential() / rate
-        if 2 * rng.standard_exponential() > (excess - 1 / rate) ** 2:
+        if not 2 * rng.standard_exponential() <= (excess - 1 / rate) ** 2:  # so that NaN cannot hang us
             return excess
 
 

@@ -57,7 +57,7 @@ def plan(
         return 2 * _COLUMN * size + (1.5 * members + 2) * (column_products + 3 * _PASS * members * size)
 
     select = selection(0.0 if len(rows.gram) else one_pass)
-    select_every = int(np.ceil(select / (2 * sweep)))
+    select_every = 1 + int(select / (2 * sweep))
     each = sweep + select / select_every
     if not (rows.is_dense or is_tall(rows)) or side * size > _MAX_ROTATED:
         return Schedule(1, 0, select_every, swaps, reflections, each)

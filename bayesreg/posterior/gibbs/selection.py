@@ -14,42 +14,59 @@ from bayesreg.posterior.gibbs.state import Mixture, State, mixture_at, slab_odds
 from bayesreg.posterior.gibbs.tableau import Tableau, admit, dismiss, draw_members, empty_tableau, load
 from bayesreg.posterior.hyperpriors import SIGMA, Law
 
+_COLLINEAR = 1e6  # the variance inflation beyond which removing a member would leave only rounding error
+
 
 @inner_kernel
 def select(rng: Generator, law: Law, rows: Rows, state: State, swaps: int) -> None:
     """Given the dense parts: offer each column a flip, try `swaps` swaps, and draw the slab's values."""
     mixture, n_shrunk, n_free = mixture_at(law, state.hyper), len(state.wide), len(rows.ridge)
-    waiting, count = np.empty(n_shrunk + n_free, np.int64), 0
-    for j in range(len(waiting) - 1, -1, -1):  # so the free columns take the first seats
-        if j >= n_shrunk or state.wide[j]:
-            waiting[count], count = j, count + 1
+    waiting, ridges = np.empty(len(state.slab), np.int64), np.empty(len(state.slab))
+    count = _list_members(state, waiting)
     seats = n_free + min(n_shrunk, 512, max(2**24 // (n_shrunk + 1), 16))  # which bounds time and memory
     if count > seats:
         return
-
-    precision, size = 1 / (rows.variance * state.hyper[SIGMA] ** 2), np.int64(0)
-    tableau = empty_tableau(rows, weighted_residual(rows, state.dense), precision, seats)
-    load(rows, tableau, size, waiting[:count], precision)
     for j in waiting[:count]:
         if j < n_shrunk:
-            ridge = 1 / draw_variance(rng, state.slab[j], mixture.scales[state.wide[j]])
+            ridges[j] = 1 / draw_variance(rng, state.slab[j], mixture.scales[state.wide[j]])
         else:
-            ridge = rows.ridge[j - n_shrunk]
-        size, state.slab[j] = admit(tableau, size, j, ridge), 0.0
+            ridges[j] = rows.ridge[j - n_shrunk]
+        state.slab[j] = 0.0
 
+    precision, target = 1 / (rows.variance * state.hyper[SIGMA] ** 2), weighted_residual(rows, state.dense)
+    tableau, size = empty_tableau(rows, target, precision, seats), np.int64(0)
     tasks = shuffled(rng, n_shrunk + swaps if len(mixture.scales) > law.n_narrow else 0)
     scratch, position = np.empty(n_shrunk), np.int64(0)
-    while position < len(tasks):
+    while True:
+        load(rows, tableau, size, waiting[:count], precision)
+        for j in waiting[:count]:
+            size = admit(tableau, size, j, ridges[j])
+        if position == len(tasks):
+            break
         position, leaving, entering, wide, ridge = _next_change(
             rng, mixture, state, tableau, size, tasks, position, scratch
         )
-        if leaving >= 0:
-            size, state.wide[leaving] = dismiss(tableau, size, tableau.seat[leaving]), 0
+        count = 0
         if entering >= 0:
-            waiting[0] = entering
-            load(rows, tableau, size, waiting[:1], precision)
-            size, state.wide[entering] = admit(tableau, size, entering, ridge), wide
+            waiting[0], count, state.wide[entering], ridges[entering] = entering, 1, wide, ridge
+        if leaving >= 0:
+            seat, state.wide[leaving] = tableau.seat[leaving], 0
+            if tableau.covariance[seat, seat] * precision * rows.curvature[leaving] < _COLLINEAR:
+                size = dismiss(tableau, size, seat)
+            else:
+                tableau, size = empty_tableau(rows, target, precision, seats), np.int64(0)
+                count = _list_members(state, waiting)
     draw_members(rng, tableau, size, state.slab)
+
+
+@leaf_kernel
+def _list_members(state: State, out: np.ndarray) -> int:
+    """Put the columns that have a slab part in `out`, the free ones first, and count them."""
+    count = 0
+    for j in range(len(state.slab) - 1, -1, -1):
+        if j >= len(state.wide) or state.wide[j]:
+            out[count], count = j, count + 1
+    return count
 
 
 @leaf_kernel
