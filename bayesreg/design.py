@@ -68,6 +68,10 @@ class Design(ABC):
         """``Z[:, which].T @ diag(weights) @ Z[:, which]``."""
 
     @abstractmethod
+    def gram_rows(self, which: np.ndarray) -> np.ndarray:
+        """``Z[:, which].T @ diag(weights) @ Z``."""
+
+    @abstractmethod
     def columns(self, which: np.ndarray) -> Columns:
         """A copy of some columns of Z, for kernels."""
 
@@ -135,6 +139,10 @@ class DenseDesign(Design):
             total += block @ block.T
         return total
 
+    def gram_rows(self, which: np.ndarray) -> np.ndarray:
+        every = np.arange(self.shape[1]) if len(which) > 6 else None  # enough to repay copying for BLAS
+        return self.correlate(self.block(which) * self.weights, every)
+
     def columns(self, which: np.ndarray) -> Columns:
         starts = np.arange(len(which) + 1) * self.shape[0]
         return Columns(self.block(which).ravel(), None, starts, np.zeros(len(which)))
@@ -201,12 +209,18 @@ class SparseDesign(Design):
         return (stored @ coefs.T - coefs @ shift).T
 
     def gram(self, which: np.ndarray) -> np.ndarray:
-        stored, shift = self._stored(which)
-        products, mean = (
-            (stored.T @ stored.multiply(self.weights[:, None])).toarray(),
-            stored.T @ self.weights,
-        )
-        return products - np.outer(mean, shift) - np.outer(shift, mean - shift)
+        return self._cross(which, which)
+
+    def gram_rows(self, which: np.ndarray) -> np.ndarray:
+        if len(which) == 1:  # one pass, with no copy of X
+            return self.correlate(self.block(which) * self.weights)
+        return self._cross(which, np.arange(self.shape[1]))
+
+    def _cross(self, which: np.ndarray, others: np.ndarray) -> np.ndarray:
+        (left, left_shift), (right, right_shift) = self._stored(which), self._stored(others)
+        products = (left.multiply(self.weights[:, None]).T @ right).toarray()
+        left_mean, right_mean = left.T @ self.weights, right.T @ self.weights
+        return products - np.outer(left_mean, right_shift) - np.outer(left_shift, right_mean - right_shift)
 
     def columns(self, which: np.ndarray) -> Columns:
         stored, shift = self._stored(which)

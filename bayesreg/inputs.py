@@ -8,28 +8,27 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 _FLOATS = (np.float64, np.float32)
+_NOT_NUMBERS = ("date", "time", "duration", "period", "categor", "enum", "str")  # of pandas or Polars
 
 
 def column_names(X: Any) -> np.ndarray | None:
     """The names of a data frame's columns, as text."""
-    return np.array([str(name) for name in X.columns], object) if hasattr(X, "columns") else None
+    return np.array(list(map(str, X.columns)), object) if hasattr(X, "columns") else None
 
 
 def as_matrix(X: Any, min_rows: int = 1) -> Any:
     """X as a float array or sparse matrix, not copied if it is one. Its values are not read."""
+    if hasattr(X, "columns"):
+        dtypes = set(X.dtypes)
+        for dtype in dtypes:
+            if str(dtype).lower().startswith(_NOT_NUMBERS):
+                raise ValueError(_not_numeric(X.columns[list(X.dtypes).index(dtype)], dtype))
+        if X.shape[1] and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            X = np.asarray(X, np.float32 if dtypes == {np.dtype(np.float32)} else float)
     if type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size and len(X) >= min_rows:
-        return X  # check_array would take a tenth of a small path's time to agree
+        return X  # check_array can take longer to agree than a small fit takes
     if np.ma.is_masked(X):
         raise ValueError("X has masked values. Drop those rows or impute them.")
-    names = column_names(X)
-    if names is not None:
-        for name, dtype in zip(names, X.dtypes, strict=True):
-            if (
-                str(dtype)
-                .lower()
-                .startswith(("date", "time", "duration", "period", "categor", "enum", "str"))
-            ):
-                raise ValueError(_not_numeric(name, dtype))
     try:
         return check_array(
             X,
@@ -42,7 +41,7 @@ def as_matrix(X: Any, min_rows: int = 1) -> Any:
     except ValueError as error:
         if "could not convert" not in str(error):
             raise
-        raise ValueError(_not_numeric(_first_text_column(X, names), "text")) from None
+        raise ValueError(_not_numeric(_first_text_column(X, column_names(X)), "text")) from None
 
 
 def refuse_non_finite(finite: np.ndarray, names: Sequence[str] | np.ndarray | None) -> None:

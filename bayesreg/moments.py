@@ -1,6 +1,6 @@
 """Least squares sees the data only through their means and covariances.
 
-So any number of rows can be replaced by ``2 * (p + 1)`` weighted rows with the same moments, and every
+So any number of rows can be replaced by ``p + 2`` weighted rows with the same moments, and every
 solver, sampler and selection rule then runs on those unchanged.
 """
 
@@ -14,7 +14,8 @@ from scipy.linalg import lapack
 from bayesreg.design import DenseDesign, Design, make_design
 from bayesreg.problem import Problem
 
-_MAX_FEATURES = 1500  # beyond this, the Gram matrix costs more than the passes that it saves
+# The Gram matrix costs about one pass over X for every 35 columns. Up to these sizes it saves more.
+_MAX_FEATURES, _MAX_FEATURES_FOR_ONE_FIT = 1500, 150
 
 
 class Moments(NamedTuple):
@@ -58,14 +59,15 @@ class Moments(NamedTuple):
         return cls(counts.sum(), mean, within + (means - mean).T * shares @ (means - mean))
 
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """X, y and weights with these moments: the mean, plus and minus each row of a Cholesky factor."""
+        """X, y and weights with these moments: a Cholesky factor's rows and one more, reflected to sum to zero."""
         spread = np.sqrt(self.covariance.diagonal())
         unit = np.where(spread > 0, spread, 1.0)
         factor, order, rank, _ = lapack.dpstrf(self.covariance / np.outer(unit, unit))
-        size = max(rank, 1)
-        half = np.triu(factor[:size])[:, np.argsort(order)] * (np.sqrt(size) * spread)
-        rows = np.concatenate([self.mean + half, self.mean - half])
-        return np.asfortranarray(rows[:, :-1]), rows[:, -1], np.full(2 * size, self.n_obs / (2 * size))
+        factor, size = np.triu(factor[: max(rank, 1)]).T[np.argsort(order)], max(rank, 1) + 1
+        total = factor.sum(axis=1, keepdims=True)
+        columns = np.hstack([factor - total / (size - np.sqrt(size)), total / np.sqrt(size)])
+        columns = np.ascontiguousarray(self.mean[:, None] + columns * (np.sqrt(size) * spread[:, None]))
+        return columns[:-1].T, columns[-1], np.full(size, self.n_obs / size)
 
 
 def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -75,10 +77,10 @@ def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return np.concatenate(X), np.concatenate(y), np.concatenate(weights), labels
 
 
-def is_tall(problem: Problem) -> bool:
-    """Whether it pays to replace the rows."""
-    n, p = problem.design.shape
-    return problem.is_gaussian and not problem.design.is_sparse and p <= _MAX_FEATURES and n > 6 * p + 1000
+def is_tall(problem: Problem, one_fit: bool = False) -> bool:
+    """Whether it pays to replace the rows, for much work on them or for just `one_fit`."""
+    (n, p), most = problem.design.shape, _MAX_FEATURES_FOR_ONE_FIT if one_fit else _MAX_FEATURES
+    return problem.is_gaussian and not problem.design.is_sparse and p <= most and n > 3 * p + 500
 
 
 def with_rows(problem: Problem, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Problem:
@@ -88,9 +90,9 @@ def with_rows(problem: Problem, X: np.ndarray, y: np.ndarray, weights: np.ndarra
     return replace(problem, design=design, y=np.array(y), weights=weights, offset=np.zeros(len(y)))
 
 
-def condensed(problem: Problem, dtype: Any = float) -> Problem:
+def condensed(problem: Problem, dtype: Any = float, one_fit: bool = False) -> Problem:
     """An equivalent problem with few rows, if this one is tall."""
-    if not is_tall(problem):
+    if not is_tall(problem, one_fit):
         return problem
     return with_rows(
         problem, *Moments.of(problem.design, problem.y - problem.offset, problem.n_obs, dtype).rows()

@@ -35,7 +35,7 @@ def parallel_map(
 ) -> list[Any]:
     """`function` of each task, in order: on threads, or on the backend that joblib has been given."""
     results = []
-    pool = joblib.Parallel(-1 if n_jobs is None else n_jobs, prefer="threads", return_as="generator")
+    pool = joblib.Parallel(cores(n_jobs), prefer="threads", return_as="generator")
     with one_blas_thread(), progress(len(tasks), description) as bar:
         for result in pool(joblib.delayed(function)(task) for task in tasks):
             results.append(result)

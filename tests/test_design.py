@@ -30,5 +30,6 @@ def test_operations_match_the_explicit_matrix(store, n, p, centered, seed):
         (design.apply(coefs, which), coefs @ Z[:, which].T),
         (design.block(which), Z[:, which].T),
         (design.gram(every), Z.T * w @ Z),
+        *[(design.gram_rows(rows), Z[:, rows].T * w @ Z) for rows in (which[:1], every)],
     ]:
         np.testing.assert_allclose(found, expected, atol=1e-9, strict=True)

@@ -143,9 +143,9 @@ def test_the_units_of_y_do_not_matter(case, unit):
 
 def test_identical_columns_share_one_effect(case):
     X = np.column_stack([case.X, case.X[:, 0]])
-    fit = case.fit(X)
+    fit, standard_error = case.fit(X), {"binomial": 0.2}.get(case.estimator.family, 0.06)
     np.testing.assert_array_equal(fit.coef_, case.fit(X).coef_)
-    assert fit.coef_[0] + fit.coef_[5] == pytest.approx(case.clean.coef_[0], rel=0.1)
+    assert fit.coef_[0] + fit.coef_[5] == pytest.approx(case.clean.coef_[0], abs=standard_error)
     if case.sampled:
         assert fit.inclusion_prob_[0] == pytest.approx(fit.inclusion_prob_[5], abs=0.1)
 

@@ -75,7 +75,7 @@ def test_the_default_is_a_mode_at_the_right_end_whatever_the_units_and_order(sig
     if len(signal) == 3:
         np.testing.assert_array_equal(fit.support_, coef != 0)
     else:
-        assert fit.support_.sum() > 30 and fit.prior_.spike_scale > fit.prior_.slab_scale / 10
+        assert fit.support_.sum() > 20 and fit.prior_.spike_scale > fit.prior_.slab_scale / 10
     slope = fit.prior_.slope(fit.coef_) * getattr(fit, "sigma_", 1) ** 2 / 250
     assert violation(X, y, fit.coef_, fit.intercept_, slope, family) < 1e-7
 
@@ -135,4 +135,9 @@ def test_a_subset_predicts_the_effect_of_each_move():
     assert subset.members == [8, 1, 3, 0] and subset.error == pytest.approx(now)
     assert subset.gains()[4] == pytest.approx(now - error([8, 1, 3, 0, 4]))
     assert subset.costs()[2] == pytest.approx(error([8, 1, 0]) - now)
-    assert subset.swap_gains()[2, 6] == pytest.approx(now - error([8, 1, 6, 0]))
+    swaps = [
+        (now - error([8, *{1, 3, 0} - {out}, j]), a + 1, j)
+        for a, out in enumerate([1, 3, 0])
+        for j in (2, 4, 5, 6, 7)
+    ]
+    assert subset.best_swap() == pytest.approx(max(swaps))

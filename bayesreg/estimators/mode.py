@@ -14,6 +14,7 @@ from bayesreg.map.objective import loss_at
 from bayesreg.map.paths import Path, as_lams
 from bayesreg.map.selection import RULES, make_folds
 from bayesreg.map.solvers import Mode, Plan, Settings, check_solver
+from bayesreg.posterior.outcomes import dispersion
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.problem import Problem
 
@@ -111,6 +112,10 @@ class MAPModel(LinearModel):
                 self.sigma_ = float(
                     np.sqrt(2 * problem.n_obs * loss_at(mode.objective.problem, mode.solution) / freedom)
                 )
+        elif self.family == "poisson":
+            self.dispersion_ = dispersion(
+                problem, problem.predictor(*mode.solution), int(self.support_.sum())
+            )
         if mode.result.saturated:
             warnings.warn(
                 "The fit separates the classes, and this penalty does not bound its coefficients, so their "
@@ -172,6 +177,8 @@ class MAPRegressor(Regressor, MAPModel):
     ----------
     coef_, intercept_, support_, sigma_
         The estimate, a mask of its nonzero coefficients, and the noise (Gaussian only).
+    dispersion_
+        For counts: their variance over the Poisson's. Well above 1, too many features are selected.
     prior_
         The prior with its learned values filled in.
     result_

@@ -97,9 +97,12 @@ class Climber:
         whole = n_eligible * design.entries_per_column <= _CACHED_ENTRIES
         if whole:
             members.become(self._order[eligible[self._order]])
-        longest = min(
-            len(ladder) if whole and patient else _BATCH_RUNGS, max(_BATCH_ENTRIES // design.shape[0], 1)
-        )
+        longest = _BATCH_RUNGS
+        if whole:  # a batch then costs no pass, only a fixed overhead, to set against climbing too far
+            longest = (
+                len(ladder) if patient else max(int(1e6 / (n_eligible * design.entries_per_column + 2e4)), 8)
+            )
+        longest = min(longest, max(_BATCH_ENTRIES // design.shape[0], 1))
         at, length, spent, retries = 0, longest, 0, 0
         while at < len(ladder):
             stop = min(at + min(length, longest), len(ladder))

@@ -12,7 +12,7 @@ from numba.extending import overload
 from bayesreg.columns import Columns, add, add_weighted, dot, weighted_sums
 from bayesreg.compiled import FASTMATH, evaluate, inner_kernel
 from bayesreg.map.descent import Shrinkage, charge, descend
-from bayesreg.map.quadratic import Gram, WeightedColumns, move
+from bayesreg.map.quadratic import Gram, WeightedColumns, move, pull
 
 
 class Core(NamedTuple):
@@ -36,7 +36,7 @@ class GramCore(NamedTuple):
 
 
 class NewtonCore(NamedTuple):
-    """For sparse X, and for other likelihoods."""
+    """For sparse X, and for other likelihoods. `model` approximates the loss, and may be out of date."""
 
     formula: int
     y: np.ndarray
@@ -45,6 +45,9 @@ class NewtonCore(NamedTuple):
     eta: np.ndarray
     curvature: np.ndarray
     loss: np.ndarray  # one number, infinite until the first guess is taken
+    model: WeightedColumns
+    hessian: np.ndarray | None  # of the model, if X is dense
+    counts: np.ndarray  # the members that the model covers, and the steps that its age has cost
 
 
 def settle(
@@ -61,11 +64,11 @@ def _settle(kind: Any, core: Any, shrinkage: Any, tolerance: Any, budget: Any) -
 
 def _settle_gram(kind: GramCore, core: Core, shrinkage: Shrinkage, tolerance: float, budget: int) -> Any:
     size, trial = len(core.members), core.guess
-    if kind.known[0] < size:
-        _extend_gram(kind.gram, core.columns, core.members, kind.known[0], kind.weights)
+    _extend_gram(kind.gram.matrix, core.columns, core.members, kind.known[0], kind.weights)
     gradient = kind.gradient[:size]
     for a in range(kind.known[1], size):
         gradient[a] = dot(core.columns, core.members[a], core.score)
+        kind.gram.diagonal[a] = kind.gram.matrix[a, a]
     kind.known[0] = kind.known[1] = size
     for a in range(size):
         if trial[a] != core.coef[a]:
@@ -82,10 +85,12 @@ def _settle_gram(kind: GramCore, core: Core, shrinkage: Shrinkage, tolerance: fl
 
 
 @inner_kernel
-def _extend_gram(gram: Gram, columns: Columns, members: np.ndarray, known: int, weights: np.ndarray) -> None:
+def _extend_gram(
+    matrix: np.ndarray, columns: Columns, members: np.ndarray, known: int, weights: np.ndarray
+) -> None:
     """Fill in the entries of the members from `known` on, three to each reading of the others."""
     n, last = len(weights), len(members) - 1
-    weighted = np.empty((3, n))
+    weighted = np.empty((3, n * (known <= last)))
     for a in range(known, last + 1, 3):
         b, c = min(a + 1, last), min(a + 2, last)
         for row, member in enumerate((a, b, c)):
@@ -100,21 +105,23 @@ def _extend_gram(gram: Gram, columns: Columns, members: np.ndarray, known: int, 
                 second += column[i] * weighted[1, i]
                 third += column[i] * weighted[2, i]
             for member, product in (a, first), (b, second), (c, third):
-                gram.matrix[member, other] = gram.matrix[other, member] = product
-            gram.diagonal[other] = gram.matrix[other, other]
+                matrix[member, other] = matrix[other, member] = product
 
 
 def _settle_newton(kind: NewtonCore, core: Core, shrinkage: Shrinkage, tolerance: float, budget: int) -> Any:
-    """Descend on quadratic approximations. A step that fails is retaken with the curvature exaggerated."""
-    n, size, trial, coef = len(kind.y), len(core.members), core.guess, core.coef
-    trial_eta, state, sums = np.empty(n), np.empty(n + 1), np.empty((3, size))
-    quadratic = WeightedColumns(core.columns, core.members, np.empty(n), sums[0], sums[1], sums[2])
-    damping, mass, steps, sweeps = 1.0, 0.0, 0, 0
+    """Descend on quadratic approximations. A step that fails is retaken with the curvature exaggerated.
+
+    Renewing a Hessian costs about a step for every ten members, so it waits until its age has cost that.
+    """
+    n, size, trial, coef, model = len(kind.y), len(core.members), core.guess, core.coef, kind.model
+    trial_eta, state = np.empty(n), np.empty(n + 1)
+    damping, steps, sweeps, renewed = 1.0, 0, 0, False
     while True:
         rise, moved = _advance(core, shrinkage, kind.eta, trial_eta)
-        if moved or kind.loss[0] == np.inf:
+        first, failed = kind.loss[0] == np.inf, False
+        if moved or first:
             loss = _expand(kind, trial_eta, core.score)
-            if kind.loss[0] == np.inf or rise + loss - kind.loss[0] <= 1e-13 * (abs(loss) + abs(kind.eta[0])):
+            if first or rise + loss - kind.loss[0] <= 1e-13 * (abs(loss) + abs(kind.eta[0])):
                 kind.loss[0], coef[-1], damping = loss, trial[-1], max(damping / 2, 1.0)
                 for a in range(size):
                     coef[a] = trial[a]
@@ -122,26 +129,67 @@ def _settle_newton(kind: NewtonCore, core: Core, shrinkage: Shrinkage, tolerance
                     kind.eta[i] = trial_eta[i]
             else:
                 _expand(kind, kind.eta, core.score)
-                damping *= 4 if steps > 0 else 1
+                failed, damping = steps > 0, damping * (4 if renewed else 1)
         for a in range(len(coef)):
             trial[a] = coef[a]
         if sweeps >= budget:
             return kind.loss[0], sweeps, False
-        if steps != 1 or damping > 1:  # after a short first step, the old curvature will do
-            mass = _reweigh(quadratic, kind.curvature, damping, kind.fit_intercept)
-        state[n] = 0.0
+
+        kind.counts[1] += steps > 1
+        renewed = first or failed or 10 * kind.counts[1] > _renewal_cost(kind.hessian, size)
+        if renewed:
+            kind.counts[0] = kind.counts[1] = 0
+        mass, state[n] = 1e-300, 0.0
         for i in range(n):
-            state[i] = core.score[i]
+            if renewed:
+                model.weights[i] = damping * kind.curvature[i]
+            state[i], mass = core.score[i], mass + model.weights[i]
             state[n] += core.score[i]
-        centered = not kind.fit_intercept or abs(state[n]) <= tolerance
-        used, _ = descend(quadratic, state, trial[:size], shrinkage, min(budget - sweeps, 50 << steps))
-        if used == 0 and centered:
+        known, kind.counts[0], imbalance = kind.counts[0], size, state[n] * kind.fit_intercept
+        for a in range(known, size):
+            total, square = weighted_sums(core.columns, core.members[a], model.weights)
+            model.totals[a], model.means[a] = total, kind.fit_intercept * total / mass
+            model.diagonal[a] = max(square - total * model.means[a], 1e-12 * square)
+        used = _step(
+            model, kind.hessian, known, state, trial[:size], shrinkage, min(budget - sweeps, 50 << steps)
+        )
+        if used == 0 and abs(imbalance) <= tolerance:
             return kind.loss[0], sweeps, True
-        if kind.fit_intercept:
-            trial[-1] += state[n] / mass
-            for a in range(size):
-                trial[-1] += (trial[a] - coef[a]) * core.columns.shift[core.members[a]]
+        trial[-1] += imbalance / mass
+        for a in range(size):
+            trial[-1] += (trial[a] - coef[a]) * (core.columns.shift[core.members[a]] - model.means[a])
         sweeps, steps = sweeps + used + 1, min(steps + 1, 20)
+
+
+@inner_kernel
+def _renewal_cost(hessian: np.ndarray | None, size: int) -> int:
+    return 0 if hessian is None else size
+
+
+@inner_kernel
+def _step(
+    model: WeightedColumns,
+    hessian: np.ndarray | None,
+    known: int,
+    state: np.ndarray,
+    coef: np.ndarray,
+    shrinkage: Shrinkage,
+    max_sweeps: int,
+) -> int:
+    """Move `coef` to the model's minimum. Returns the cost, in sweeps over the rows."""
+    if hessian is None:
+        return descend(model, state, coef, shrinkage, max_sweeps)[0]
+    else:  # numba compiles only the branch that the type of `hessian` allows
+        size, gradient, gram = len(coef), np.empty(len(coef)), Gram(hessian, model.diagonal)
+        _extend_gram(hessian, model.columns, model.members[:size], known, model.weights)
+        for a in range(known, size):
+            for b in range(a):
+                hessian[a, b] = hessian[b, a] = hessian[a, b] - model.totals[a] * model.means[b]
+            hessian[a, a] = model.diagonal[a]
+        for a in range(size):
+            gradient[a] = pull(model, state, a)
+        sweeps = descend(gram, gradient, coef, shrinkage, max_sweeps * (1 + len(state) // (size + 1)))[0]
+        return -(-sweeps * size // len(state))
 
 
 @inner_kernel
@@ -155,21 +203,6 @@ def _expand(kind: NewtonCore, eta: np.ndarray, score: np.ndarray) -> float:
         )
         loss, score[i], kind.curvature[i] = loss + weight * value, -weight * slope, weight * bend
     return loss
-
-
-@inner_kernel
-def _reweigh(quadratic: WeightedColumns, curvature: np.ndarray, damping: float, fit_intercept: bool) -> float:
-    """Give `quadratic` new row weights, and return their sum."""
-    mass = 1e-300
-    for i in range(len(curvature)):
-        quadratic.weights[i] = damping * curvature[i]
-        mass += quadratic.weights[i]
-    for a, j in enumerate(quadratic.members):
-        total, square = weighted_sums(quadratic.columns, j, quadratic.weights)
-        mean = total / mass if fit_intercept else 0.0
-        quadratic.totals[a], quadratic.means[a] = total, mean
-        quadratic.diagonal[a] = max(square - total * mean, 1e-12 * square)
-    return mass
 
 
 @inner_kernel

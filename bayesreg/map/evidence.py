@@ -1,10 +1,10 @@
 """Scores for the two ends of the spike-and-slab: marginal likelihoods and leave-one-out error."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import lgamma, log, log1p
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesreg.map.ladder import Solution, Track
 from bayesreg.map.objective import local_least_squares, loss_at
@@ -30,12 +30,13 @@ class SparseEvidence:
     dispersion: float | None  # None if the noise is unknown
     stated: SpikeSlabLasso
 
-    @property
+    @cached_property
     def largest(self) -> int:
         """The most columns that a subset may have: all of them, if that leaves some noise to measure."""
         return self.p if self.p <= self.n - 2 else int(max(min(self.p, 0.6 * self.n, self.n - 1), 0))
 
     def __call__(self, size: int, loss: float) -> float:
+        size, loss = int(size), float(loss)  # several times faster than NumPy's scalars
         if size == 0 or size > self.largest:
             return 0.0 if size == 0 else -np.inf
         if self.dispersion is None:
@@ -105,7 +106,7 @@ def spike_evidence(problem: Problem, solution: Solution, around: Solution) -> fl
             loss - base - curvature * (residual @ residual) * np.exp(2 * pivots[:, -1]) / 2
         )
     log_ratio = fit - np.log(inflation).sum(axis=1) / 2 - pivots[:, :-1].sum(axis=1)
-    return float(logsumexp(log_ratio) - np.log(len(log_ratio)))
+    return float(np.logaddexp.reduce(log_ratio) - np.log(len(log_ratio)))
 
 
 def left_out_deviance(problem: Problem, track: Track) -> tuple[np.ndarray, np.ndarray]:

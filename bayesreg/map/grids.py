@@ -98,11 +98,13 @@ def follow(
     description: str | None = "path",
 ) -> Track:
     """Climb until a piece of track is `enough`; by default, up to the first rung that is saturated."""
-    parts = []
+    # Only a nonconvex logistic path is likely to saturate early.
+    parts, patient = (
+        [],
+        enough is None and (climber.problem.likelihood.name != "binomial" or ladder.formula is None),
+    )
     with progress(len(ladder), description) as bar:
-        for part in climber.steps(
-            ladder, tol, factor, patient=enough is None and climber.problem.is_gaussian
-        ):
+        for part in climber.steps(ladder, tol, factor, patient):
             saturated = is_saturated(climber, part.losses) & (enough is None)
             parts.append(part[: saturated.argmax() + 1] if saturated.any() else part)
             bar.update(len(part))

@@ -55,7 +55,7 @@ def learn(climber: Climber, stated: SpikeSlabLasso, sigma: float | None) -> Lear
     n_obs, p = problem.n_obs, int(problem.shrunk.sum())
     free = n_obs - problem.fit_intercept - np.count_nonzero(problem.unshrunk)
     dispersion = 1.0 if not problem.is_gaussian else None if sigma is None else sigma**2
-    lams = largest_gradient(climber) * np.geomspace(1, 1e-6, 121)
+    lams = largest_gradient(climber) * np.geomspace(1, 1e-6, 100)
 
     wide = _widen(climber, lams, None)
     slab, odds = np.empty(0, np.intp), 0.0
@@ -100,15 +100,17 @@ def _widen(climber: Climber, lams: np.ndarray, slab: np.ndarray | None) -> _Wide
 
     # With fewer columns than rows, least squares is a safe end to the ladder.
     limit = 1.0 if problem.is_gaussian and problem.n_features < problem.n_obs - 3 else 0.8
+    caution = 0.4 if problem.likelihood.name == "binomial" else 0.15  # labels carry less than numbers
 
     def enough(part: Track) -> bool:
         nonlocal deviance, leverage, sizes, best
         deviance, leverage = np.hstack([(deviance, leverage), left_out_deviance(problem, part)])
         sizes = np.append(sizes, part.sizes)
         # The estimate grows noisy as the model fills the rows, and its minimum would chase that noise.
-        scores = np.log(np.maximum(deviance, 1e-300)) + 0.15 * leverage / (1 - leverage)
+        scores = np.log(np.maximum(deviance, 1e-300)) + caution * leverage / (1 - leverage)
         best = int(np.argmin(np.where(leverage <= limit, scores, np.inf)))
-        turned = sizes[-1] > 2 * sizes[best] + 100
+        stalled = scores[:-8].min(initial=np.inf) < scores.min() + 0.01 / problem.n_obs
+        turned = stalled and sizes[-1] >= min(2 * sizes[best] + 100, 0.8 * np.count_nonzero(problem.shrunk))
         return turned or leverage.max() > limit or bool(is_saturated(climber, part.losses).any())
 
     factor = None

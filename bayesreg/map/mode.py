@@ -24,7 +24,8 @@ def find_mode(
     """The mode, with everything unset learned. `folds` are given if cross-validation is to do that."""
     if folds is not None:
         problem, folds = condense_folds(problem, folds)
-    climber = Climber(condensed(problem), settings.max_iter)
+    one_fit = not (stated.unset() or isinstance(stated, Prior)) and settings.solver in ("auto", "cd")
+    climber = Climber(condensed(problem, one_fit=one_fit), settings.max_iter)
     if isinstance(stated, SpikeSlabLasso) and learns_by_rule(stated, settings.selection):
         plan = _learn(climber, stated, settings.sigma)
     elif stated.unset():

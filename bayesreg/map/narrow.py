@@ -63,7 +63,7 @@ def _greedy_start(climber: Climber, evidence: SparseEvidence, lams: np.ndarray) 
     def enough(part: Track) -> bool:
         sizes.extend(part.count(problem.shrunk))
         scores.extend(map(evidence, sizes[-len(part) :], _restrained_losses(problem, part)))
-        passed = sizes[-1] > min(2 * sizes[int(np.argmax(scores))] + 20, evidence.largest - 1)
+        passed = sizes[-1] > min(1.5 * sizes[int(np.argmax(scores))] + 15, evidence.largest - 1)
         return passed or bool(is_saturated(climber, part.losses).any())
 
     climber.restart()

@@ -1,6 +1,7 @@
 """The function that a mode minimises, and how far a solution is from minimising it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
@@ -30,18 +31,25 @@ class Objective:
     def ladder(self) -> Ladder:
         return Ladder.of([self.penalty], self.strength)
 
+    @cached_property
+    def _factor(self) -> np.ndarray:
+        return self.ladder.strength.any() * self.strength * self.problem.penalty_factor
+
+    @cached_property
+    def _at_zero(self) -> tuple[float, float]:
+        return self.penalty.value(0.0), self.penalty.slope(0.0)
+
     def weights(self, coef: np.ndarray) -> np.ndarray:
         """The penalty's slope at each coefficient: the weights of the lasso that touches it there."""
-        slope, support = np.full(len(coef), self.penalty.slope(0.0)), np.flatnonzero(coef)
+        slope, support = np.full(len(coef), self._at_zero[1]), coef.nonzero()[0]
         slope[support] = self.penalty.slope(coef[support])
-        factor = self.ladder.strength.any() * self.strength * self.problem.penalty_factor
-        return np.where(factor > 0, slope, 0.0) * factor
+        return np.where(self._factor > 0, slope, 0.0) * self._factor  # an infinite slope may be unshrunk
 
     def value(self, solution: Solution) -> float:
         """The objective as users know it: for a prior, ``-log p(y | coef, sigma) - log p(coef)``."""
         problem, penalty = self.problem, self.penalty
         factor, support = problem.penalty_factor * problem.shrunk, np.flatnonzero(solution.coef)
-        origin = penalty.value(0.0)
+        origin = self._at_zero[0]
         charge = factor.sum() * origin + factor[support] @ (penalty.value(solution.coef[support]) - origin)
         loss = loss_at(problem, solution)
         if not isinstance(penalty, Prior):

@@ -72,13 +72,13 @@ class SwapSearch:
         for start in starts:
             self._best: tuple[float, list[int]] = (0.0, [])
             self.subset.become(start)
-            while self.subset.chosen:
+            while len(self.subset.chosen) > max(len(self._best[1]) - 10, 0):
                 self._record()
                 self.subset.drop(int(self.subset.costs().argmin()))
             # Signals can mask each other, so each round looks several sizes beyond the best, then back.
             while not any(set(self._best[1]) == set(members) for _, members in found):
                 found.append(self._best)
-                self.subset.become(np.array(self._best[1], np.intp))
+                self.subset.become(self._best[1])
                 self._swap()
                 while len(self.subset.chosen) < self._reach() and (gains := self.subset.gains()).max() > 0:
                     self.subset.add(int(gains.argmax()))
@@ -95,9 +95,8 @@ class SwapSearch:
     def _swap(self) -> None:
         subset = self.subset
         for _ in range(4 * len(subset.chosen)):
-            gains = subset.swap_gains()
-            position, column = divmod(int(gains.argmax()), gains.shape[1])
-            if not gains[position, column] > _SMALLEST_GAIN * subset.error + subset.rounding:
+            gain, position, column = subset.best_swap()
+            if gain <= _SMALLEST_GAIN * subset.error + subset.rounding:
                 break
             subset.drop(position)
             subset.add(column)

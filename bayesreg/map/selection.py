@@ -18,7 +18,7 @@ from bayesreg.runtime import parallel_map
 RULES = ("cv", "cv1se", "ebic")
 Fold = tuple[np.ndarray, np.ndarray]  # the rows' weights in training and in testing
 _MAX_REPEATED_ROWS = 10**7
-_THREADED_SIZE = 50_000  # entries of X below which starting threads costs more than it saves
+_THREADED_SIZE = 300_000  # entries of X below which starting threads costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def cross_validate(
     problem: Problem, ladder: Ladder, lams: np.ndarray, folds: list[Fold], rule: str, n_jobs: int | None
 ) -> Selection:
     """The rung of least held-out deviance or, for "cv1se", the first within a standard error of that."""
-    if n_jobs is None and np.prod(problem.design.shape) < _THREADED_SIZE:
+    if n_jobs is None and problem.design.X.size < _THREADED_SIZE:
         n_jobs = 1
     deviances = np.array(parallel_map(partial(_held_out, problem, ladder), folds, n_jobs, "folds"))
     sizes = [test.sum() for _, test in folds]

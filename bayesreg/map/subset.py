@@ -4,8 +4,11 @@ Every column's regression on the subset is kept up to date, so the exact effect 
 removal and swap can be read off without fitting it.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from bayesreg.compiled import kernel
 from bayesreg.design import Design
 
 _INDEPENDENT = 1e-9  # the share of a column's variance that the subset must leave for it to join
@@ -21,80 +24,157 @@ class Subset:
         self.design, weights = design, design.weights
         target = target - weights @ target if design.centered else target
         self.members: list[int] = []
-        self.coef = np.empty(0)
-        self.error = float(weights @ target**2)
-        self._gradient = design.correlate(weights * target)
+        self._correlations = design.correlate(weights * target)
+        # The target is carried as one more column, so its entries follow from the same updates.
+        self._gradient = np.append(self._correlations, weights @ target**2)
         self._unexplained = design.mean_square.copy()  # each column's variance given the members
-        self._regressions = np.empty((0, design.shape[1]))  # of each column on the members
+        self._regressions = np.empty((0, design.shape[1] + 1))  # of each column on the members
         self._inverse = np.empty((0, 0))  # of the members' Gram matrix
         self._gram_rows: dict[int, np.ndarray] = {}
         self._floor = np.where(design.mean_square > 0, _INDEPENDENT * design.mean_square, np.inf)
-        self.rounding = 1e-13 * self.error
-        for j in fixed:
-            self.add(j)
+        self.rounding, self._n_fixed = 1e-13 * self.error, 0
+        self.become(fixed)
         self._n_fixed = len(self.members)
+
+    @property
+    def error(self) -> float:
+        return self._gradient[-1]
 
     @property
     def chosen(self) -> list[int]:
         """The members that are not fixed."""
         return self.members[self._n_fixed :]
 
-    def become(self, columns: np.ndarray) -> None:
+    def become(self, columns: Iterable[int]) -> None:
         """Make `columns` the chosen ones, as far as they are independent."""
+        columns = [int(j) for j in columns]
         for j in set(self.chosen).difference(columns):
             self.drop(self.members.index(j))
+        self._fetch(columns)
         for j in columns:
             self.add(j)
 
     def gains(self) -> np.ndarray:
         """How much adding each column would lower the error."""
-        return self._gain(self._gradient, self._unexplained)
+        unexplained = self._unexplained
+        return (unexplained > self._floor) * self._gradient[:-1] ** 2 / np.maximum(unexplained, self._floor)
 
     def costs(self) -> np.ndarray:
         """How much dropping each member would raise the error."""
-        costs = self.coef**2 / self._inverse.diagonal()
+        size = len(self.members)
+        costs = self._regressions[:size, -1] ** 2 / self._inverse.diagonal()[:size]
         costs[: self._n_fixed] = np.inf
         return costs
 
-    def swap_gains(self) -> np.ndarray:
-        """How much putting each column in the place of each member would lower the error."""
-        released = self._regressions / self._inverse.diagonal()[:, None]
-        gradient = self._gradient + released * self.coef[:, None]
-        return self._gain(gradient, self._unexplained + released * self._regressions) - self.costs()[:, None]
+    def best_swap(self) -> tuple[float, int, int]:
+        """The most that one swap would lower the error, the member's position, and the column for it."""
+        return _best_swap(*self._arrays(), len(self.members), self._n_fixed, self._floor)
 
     def add(self, j: int) -> None:
         """Add column `j`, unless the members already span it."""
-        pivot, on_members = self._unexplained[j], self._regressions[:, j]
-        if pivot <= self._floor[j]:
+        if self._unexplained[j] <= self._floor[j]:
             return
-        if j not in self._gram_rows:
-            self._gram_rows[j] = self.design.correlate(
-                self.design.weights * self.design.block(np.array([j]))[0]
+        size = len(self.members)
+        if size == len(self._inverse):
+            self._regressions = np.concatenate(
+                [self._regressions, np.empty((size + 16, len(self._gradient)))]
             )
-        row = self._gram_rows[j] - self._gram_rows[j][self.members] @ self._regressions
-        direction, step, size = np.append(-on_members, 1.0), self._gradient[j] / pivot, len(self.members)
-        regressions, inverse = np.outer(direction / pivot, row), np.outer(direction / pivot, direction)
-        regressions[:size] += self._regressions
-        inverse[:size, :size] += self._inverse
-        self._regressions, self._inverse = regressions, inverse
-        self.coef = np.append(self.coef, 0.0) + step * direction
-        self.error -= step * step * pivot
-        self._gradient -= step * row
-        self._unexplained -= row * row / pivot
-        self.members.append(int(j))
+            self._inverse, known = np.empty((2 * size + 16,) * 2), self._inverse
+            self._inverse[:size, :size] = known
+        if j not in self._gram_rows:
+            self._fetch([j])
+        row = self._gram_rows[j] - self._gram_rows[j][self.members] @ self._regressions[:size]
+        _add(*self._arrays(), size, j, row)
+        self.members.append(j)
 
     def drop(self, position: int) -> None:
-        """Remove ``members[position]``."""
-        pivot, row = self._inverse[position, position], self._regressions[position]
-        others = np.arange(len(self.members)) != position
-        direction, step = self._inverse[others, position], self.coef[position] / pivot
-        self._regressions = self._regressions[others] - np.outer(direction / pivot, row)
-        self._inverse = self._inverse[others][:, others] - np.outer(direction / pivot, direction)
-        self.coef = self.coef[others] - step * direction
-        self.error += step * step * pivot
-        self._gradient += step * row
-        self._unexplained += row * row / pivot
-        del self.members[position]
+        """Remove ``members[position]``. The last member takes its place."""
+        _drop(*self._arrays(), len(self.members), position)
+        self.members[position] = self.members[-1]
+        self.members.pop()
 
-    def _gain(self, gradient: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
-        return (unexplained > self._floor) * gradient**2 / np.maximum(unexplained, self._floor)
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self._regressions, self._inverse, self._gradient, self._unexplained
+
+    def _fetch(self, columns: list[int]) -> None:
+        if missing := [j for j in columns if j not in self._gram_rows]:
+            rows = np.column_stack([self.design.gram_rows(np.array(missing)), self._correlations[missing]])
+            self._gram_rows.update(zip(missing, rows, strict=True))
+
+
+@kernel
+def _add(
+    regressions: np.ndarray,
+    inverse: np.ndarray,
+    gradient: np.ndarray,
+    unexplained: np.ndarray,
+    size: int,
+    j: int,
+    row: np.ndarray,
+) -> None:
+    """`row` holds column `j`'s covariances with every column, given the members."""
+    pivot = unexplained[j]
+    for c in range(len(row)):
+        regressions[size, c] = row[c] / pivot
+        gradient[c] -= row[-1] * row[c] / pivot
+    for c in range(len(unexplained)):
+        unexplained[c] -= row[c] * row[c] / pivot
+    inverse[size, size] = 1 / pivot
+    for a in range(size):
+        inverse[a, size] = inverse[size, a] = -regressions[a, j] / pivot
+    for a in range(size):
+        share = inverse[size, a]
+        for c in range(len(row)):
+            regressions[a, c] += share * row[c]
+        for b in range(size):
+            inverse[a, b] += share * pivot * inverse[size, b]
+
+
+@kernel
+def _drop(
+    regressions: np.ndarray,
+    inverse: np.ndarray,
+    gradient: np.ndarray,
+    unexplained: np.ndarray,
+    size: int,
+    position: int,
+) -> None:
+    row, column, last = regressions[position].copy(), inverse[position].copy(), size - 1
+    pivot = column[position]
+    for c in range(len(row)):
+        gradient[c] += row[-1] * row[c] / pivot
+    for c in range(len(unexplained)):
+        unexplained[c] += row[c] * row[c] / pivot
+    for a in range(size):
+        share = column[a] / pivot
+        for c in range(len(row)):
+            regressions[a, c] -= share * row[c]
+        for b in range(size):
+            inverse[a, b] -= share * column[b]
+        inverse[a, position] = inverse[a, last]
+    for c in range(len(row)):
+        regressions[position, c] = regressions[last, c]
+    for b in range(size):
+        inverse[position, b] = inverse[last, b]
+
+
+@kernel
+def _best_swap(
+    regressions: np.ndarray,
+    inverse: np.ndarray,
+    gradient: np.ndarray,
+    unexplained: np.ndarray,
+    size: int,
+    n_fixed: int,
+    floor: np.ndarray,
+) -> tuple[float, int, int]:
+    best, position, column = 0.0, 0, 0
+    for a in range(n_fixed, size):
+        coef, scale = regressions[a, -1], 1 / inverse[a, a]
+        cost = coef * coef * scale
+        for c in range(len(unexplained)):
+            pull = gradient[c] + regressions[a, c] * scale * coef
+            variance = unexplained[c] + regressions[a, c] * regressions[a, c] * scale
+            if pull * pull > (best + cost) * variance and variance > floor[c]:
+                best, position, column = pull * pull / variance - cost, a, c
+    return best, position, column

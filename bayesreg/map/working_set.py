@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg.columns import Columns
 from bayesreg.compiled import address
 from bayesreg.map.cores import Core, GramCore, NewtonCore
-from bayesreg.map.quadratic import Gram
+from bayesreg.map.quadratic import Gram, WeightedColumns
 from bayesreg.map.rungs import Features, Rungs, climb
 from bayesreg.problem import Problem
 from bayesreg.runtime import require_memory
@@ -78,7 +78,11 @@ class WorkingSet:
         else:
             formula, guess[-1] = address(problem.likelihood.formula), intercept - self._origin
             rows = self._offset.copy(), np.empty(n), np.array([np.inf])
-            kind = NewtonCore(formula, self._y, weights, problem.fit_intercept, *rows)
+            model = WeightedColumns(columns, members, np.empty(n), *np.empty((3, room)))
+            hessian = None if problem.design.is_sparse else _square(room)
+            kind = NewtonCore(
+                formula, self._y, weights, problem.fit_intercept, *rows, model, hessian, np.zeros(2, int)
+            )
             work = 3 * len(columns.values) * room / (len(index) + 1) + 10 * n
         core = Core(columns, members, np.zeros(room + 1), guess, weights * self._y)
         coefs, scores, losses = np.empty((count, room + 1)), np.empty((count, n)), np.empty(count)
@@ -102,9 +106,7 @@ class WorkingSet:
 
     def _gram_for(self, columns: np.ndarray, room: int) -> Gram:
         """The Gram matrix of `columns`, with room to grow. Usually the last call has left its entries."""
-        if room > 5000:
-            require_memory(16.0 * room**2, f"A model of {len(columns):,} columns", "Use a stronger penalty.")
-        matrix, size = np.empty((room, room)), len(columns)
+        matrix, size = _square(room), len(columns)
         if size:
             position = dict(zip(self._gram_columns.tolist(), range(len(self._gram)), strict=False))
             found = np.array([position.get(j, -1) for j in columns.tolist()])
@@ -112,4 +114,10 @@ class WorkingSet:
             matrix[:size, :size] = (
                 self._gram[found].take(found, 1) if known else self.problem.design.gram(columns)
             )
-        return Gram(matrix, matrix.diagonal().copy())
+        return Gram(matrix, np.empty(room))
+
+
+def _square(room: int) -> np.ndarray:
+    if room > 5000:
+        require_memory(16.0 * room**2, f"A model of {room // 2:,} columns", "Use a stronger penalty.")
+    return np.empty((room, room))
