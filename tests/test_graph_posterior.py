@@ -71,6 +71,25 @@ def test_two_nodes_match_quadrature(prior, factor):
         assert abs(post.edge_prob_[0, 1] - np.vdot(weights, prior.inclusion_prob(entry))) < 4 * error
 
 
+def test_collinear_nodes_match_importance_sampling():
+    """Here the moves for tightly bound nodes do most of the work, and the prior pulls hard against them."""
+    X, prior = rows(np.eye(4) - 0.24, 20), br.Laplace(1.5)
+    post = br.PosteriorGraph(prior, draws=6000, chains=1, random_state=0).fit(X)
+    found = np.log(np.diagonal(all_draws(post), axis1=1, axis2=2) * X.var(axis=0))
+
+    scatter, tilt = (
+        20 * np.corrcoef(X.T) + 0.1 * np.eye(4),
+        (np.eye(4) - 1) / 1.5,
+    )  # as if all entries were < 0
+    proposals = stats.wishart(19 + 5, np.linalg.inv(scatter + tilt)).rvs(100_000, random_state=0)
+    entries = proposals[:, *np.triu_indices(4, 1)]
+    weights = special.softmax((prior.logpdf(entries) - entries / 1.5).sum(axis=1))
+    values = np.log(np.diagonal(proposals, axis1=1, axis2=2))
+    expected = weights @ values
+    error = np.hypot(standard_error(found), np.sqrt(weights**2 @ (values - expected) ** 2))
+    assert np.abs((found.mean(axis=0) - expected) / error).max() < 4
+
+
 def test_five_nodes_keep_the_joint_distribution():
     """Geweke's (2004) test, with p > n, unequal factors, every move and every hyperparameter."""
     rng, p, dof, rate = np.random.default_rng(0), 5, 3, 0.4

@@ -97,7 +97,7 @@ def is_definite(matrix: np.ndarray) -> bool:
 
 
 def _semidefinite(correlation: np.ndarray) -> np.ndarray:
-    if is_definite(correlation):
+    if is_definite(correlation + 1e-7 * np.eye(len(correlation))):  # far quicker than eigenvalues
         return correlation
     values, vectors = np.linalg.eigh(correlation)
     if values[0] < -_ROUNDING * values[-1]:
