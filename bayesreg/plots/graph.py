@@ -83,7 +83,7 @@ def _arrange(strength: np.ndarray, count: int) -> np.ndarray:
 
 def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
     count, longest = layers.shape[1], max(map(len, names), default=0)
-    ax = axes(ax, 7 + longest / 15, 6.5 + longest / 15)
+    ax = axes(ax, 7.6 + longest / 15, 6.5 + longest / 15)
     angles = np.pi / 2 - 2 * np.pi * (np.arange(count) + 0.5) / count
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     rows, columns = np.nonzero(np.triu(layers.any(axis=0)))
