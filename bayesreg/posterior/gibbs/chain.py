@@ -16,7 +16,7 @@ from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.gibbs.whitening import whiten, whitened_step
 from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
 
-_EVERY_MOVE, _CHEAP_MOVES = np.array([SWEEP, RESCALE, SELECT]), np.array([SWEEP, RESCALE])
+_EVERY_MOVE, _CHEAP_MOVES = np.array([SWEEP, SELECT, RESCALE]), np.array([SWEEP, RESCALE])
 _PATIENCE = 64  # iterations of warm-up in which a chain looks for a sparse fit by itself
 
 
@@ -95,6 +95,10 @@ class Chain:
     def _plain(self) -> None:
         rng, law, family, schedule = self.rng, self.law, self.family, self.schedule
         moves = _EVERY_MOVE if self.iteration % schedule.select_every == 0 else _CHEAP_MOVES
+        if (
+            isinstance(family, Quadratic) and rng.random() < 0.5
+        ):  # Metropolis needs the whole to be reversible
+            moves = moves[::-1].copy()
         state = family.refresh(rng, law, self.state)
         self.state = family.run(
             make_moves, rng, law, family.rows, state, moves, schedule.reflections, schedule.swaps

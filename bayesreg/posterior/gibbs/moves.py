@@ -5,7 +5,6 @@ from numpy.random import Generator
 
 from bayesreg.compiled import kernel
 from bayesreg.posterior.gibbs.rows import Rows
-from bayesreg.posterior.gibbs.scalars import shuffled
 from bayesreg.posterior.gibbs.scales import gather_evidence, rescale
 from bayesreg.posterior.gibbs.selection import select
 from bayesreg.posterior.gibbs.state import State
@@ -19,11 +18,11 @@ SWEEP, RESCALE, SELECT = range(3)
 def make_moves(
     rng: Generator, law: Law, rows: Rows, state: State, moves: np.ndarray, reflections: int, swaps: int
 ) -> None:
-    """Make `moves` in a random order."""
-    for index in shuffled(rng, len(moves)):
-        if moves[index] == SWEEP:
+    """Make `moves` in turn. Each is reversible."""
+    for move in moves:
+        if move == SWEEP:
             sweep(rng, law, rows, state, reflections)
-        elif moves[index] == RESCALE:
+        elif move == RESCALE:
             rescale(rng, law, state, gather_evidence(rows, state))
         else:
             select(rng, law, rows, state, swaps)
