@@ -110,7 +110,7 @@ def _widen(climber: Climber, lams: np.ndarray, slab: np.ndarray | None) -> _Wide
         scores = np.log(np.maximum(deviance, 1e-300)) + caution * leverage / (1 - leverage)
         best = int(np.argmin(np.where(leverage <= limit, scores, np.inf)))
         stalled = scores[:-8].min(initial=np.inf) < scores.min() + 0.01 / problem.n_obs
-        turned = stalled and sizes[-1] >= min(2 * sizes[best] + 100, 0.8 * np.count_nonzero(problem.shrunk))
+        turned = sizes[-1] > 2 * sizes[best] + 100 or (stalled and sizes[-1] >= 0.8 * problem.shrunk.sum())
         return turned or leverage.max() > limit or bool(is_saturated(climber, part.losses).any())
 
     factor = None
