@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -178,9 +179,8 @@ if __name__ == "__main__":
             if peer is with_skglm:  # leave its compiling out of the time
                 peer(SimpleNamespace(**vars(job) | {"lams": job.lams[:1]}))
             allowance = 0 if job.solver == "all" else 1
-            seconds, (coefs, intercepts) = (
-                peer(job) if peer is glmnet else fastest(lambda: peer(job), allowance)
-            )  # noqa: B023
+            call = partial(peer, job)
+            seconds, (coefs, intercepts) = call() if peer is glmnet else fastest(call, allowance)
             rows = sparse.coo_matrix(np.asarray(coefs, float))  # as lists, which any NumPy can read
             entries = rows.data.tolist(), (rows.row.tolist(), rows.col.tolist())
             answers[-1][name] = float(seconds), (entries, rows.shape), np.asarray(intercepts, float).tolist()

@@ -71,7 +71,8 @@ def measure(name, tenth):
     held = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
     print(
         f"{name:20}{X.shape[0]:>10,} x {X.shape[1]:<10,}{seconds:7.1f} s  X {held / 1e6:5.0f} MB  "
-        f"extra {(max(seen) - seen[0]) / 1e6:5.0f} MB  peak {max(seen) / 1e6:5.0f} MB  selected {estimator.support_.sum()}"
+        f"extra {(max(seen) - seen[0]) / 1e6:5.0f} MB  peak {max(seen) / 1e6:5.0f} MB  "
+        f"selected {estimator.support_.sum()}"
     )
 
 

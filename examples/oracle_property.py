@@ -39,9 +39,8 @@ if __name__ == "__main__":
     figure, ax = plt.subplots(layout="constrained")
     for name in PENALTIES:
         ax.plot(signals, [np.mean(result[name]) for result in results], "o-", label=name)
-        print(
-            f"{name:10} equals the oracle in {np.mean(np.less(results[-1][name], 1e-7)):.0%} of the strongest cases"
-        )
+        share = np.mean(np.less(results[-1][name], 1e-7))
+        print(f"{name:10} equals the oracle in {share:.0%} of the strongest cases")
     ax.set(xlabel="size of the true coefficients", ylabel="largest distance from the oracle")
     ax.legend()
     figure.savefig("oracle_property.png", dpi=150)
