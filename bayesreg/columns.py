@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from bayesreg.compiled import leaf_kernel
+from bayesreg.compiled import LEAF_OPTIONS, leaf_kernel
 
 
 class Columns(NamedTuple):
@@ -27,7 +27,7 @@ def row_of(rows: Any, position: Any, start: Any) -> Any:
     raise NotImplementedError
 
 
-@overload(row_of, jit_options={"_nrt": False, "forceinline": True}, strict=False)
+@overload(row_of, jit_options=LEAF_OPTIONS, strict=False)
 def _row_of(rows: Any, position: Any, start: Any) -> Any:
     if isinstance(rows, types.NoneType):
         return lambda rows, position, start: position - start

@@ -20,25 +20,26 @@ from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, register_jitable
 
 # Reordering lets sums vectorise. Infinities and NaN keep their meaning: slopes can be infinite.
-FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+OPTIONS: Any = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+LEAF_OPTIONS: Any = OPTIONS | {"_nrt": False, "forceinline": True}
 _POINTER = types.CPointer(types.float64)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, without the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, fastmath=FASTMATH, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)  # type: ignore[call-overload]
     _keep_on_disk(compiled, function.__module__)
     return compiled
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that only other kernels call. It compiles faster, having no entry from Python."""
-    return register_jitable(fastmath=FASTMATH, error_model="numpy")(function)
+    return register_jitable(**OPTIONS)(function)
 
 
 def leaf_kernel(function: Callable[..., Any]) -> Any:
     """An inner kernel that allocates nothing, and so can skip counting references to its arrays."""
-    return register_jitable(fastmath=FASTMATH, error_model="numpy", _nrt=False, forceinline=True)(function)
+    return register_jitable(**LEAF_OPTIONS)(function)
 
 
 def address(formula: Callable[..., Any]) -> int:
@@ -47,7 +48,7 @@ def address(formula: Callable[..., Any]) -> int:
 
 
 def _evaluate(typing_context: Any, address: Any, t: Any, params: Any) -> Any:
-    """``evaluate(address, t, params)`` in a kernel: that formula, given a contiguous float64 array of parameters."""
+    """``evaluate(address, t, params)`` in a kernel: `params` is a contiguous float64 array."""
     triple = types.UniTuple(types.float64, 3)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -65,7 +66,7 @@ evaluate: Any = intrinsic(_evaluate)
 
 
 @cache
-def _compile_formula(formula: Callable[..., Any]) -> CFunc:
+def _compile_formula(formula: Callable[..., Any]) -> Any:
     register_jitable(error_model="numpy")(formula)
 
     def call(t: float, params: Any, size: int, out: Any) -> None:
@@ -109,7 +110,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.given and _is_ours(str(started.data["dispatcher"].py_func.__module__)):
             self.given = True
-            print("bayesreg is compiling its kernels, which it keeps for later sessions.", file=sys.stderr)
+            print("bayesreg is compiling its kernels, which it keeps for next time.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         pass

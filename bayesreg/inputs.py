@@ -47,9 +47,9 @@ def as_matrix(X: Any, min_rows: int = 1) -> Any:
 def refuse_non_finite(finite: np.ndarray, names: Sequence[str] | np.ndarray | None) -> None:
     """`finite` says, for each column of X, whether all its values are."""
     if not finite.all():
-        j = int(np.argmin(finite))
+        column = int(np.argmin(finite)) if names is None else names[np.argmin(finite)]
         raise ValueError(
-            f"X contains NaN or infinity (or values beyond 1e150) in column {j if names is None else names[j]!r}. "
+            f"X contains NaN or infinity, or a value past 1e150, in column {column!r}. "
             "Drop those rows or impute them."
         )
 

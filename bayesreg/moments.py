@@ -59,7 +59,7 @@ class Moments(NamedTuple):
         return cls(counts.sum(), mean, within + (means - mean).T * shares @ (means - mean))
 
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """X, y and weights with these moments: a Cholesky factor's rows and one more, reflected to sum to zero."""
+        """X, y and weights with these moments: a Cholesky factor, reflected so that its rows sum to zero."""
         spread = np.sqrt(self.covariance.diagonal())
         unit = np.where(spread > 0, spread, 1.0)
         factor, order, rank, _ = lapack.dpstrf(self.covariance / np.outer(unit, unit))

@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import overload
 
 from bayesreg.columns import Columns, add, add_weighted, dot, weighted_sums
-from bayesreg.compiled import FASTMATH, evaluate, inner_kernel
+from bayesreg.compiled import OPTIONS, evaluate, inner_kernel
 from bayesreg.map.descent import Shrinkage, charge, descend
 from bayesreg.map.quadratic import Gram, WeightedColumns, move, pull
 
@@ -26,7 +26,7 @@ class Core(NamedTuple):
 
 
 class GramCore(NamedTuple):
-    """For dense least squares. `known` counts the members that have their entries in `gram`, and in `gradient`."""
+    """For dense least squares. `known` counts the members entered in `gram`, and those in `gradient`."""
 
     gram: Gram
     gradient: np.ndarray
@@ -53,11 +53,11 @@ class NewtonCore(NamedTuple):
 def settle(
     kind: Any, core: Core, shrinkage: Shrinkage, tolerance: float, budget: int
 ) -> tuple[float, int, bool]:
-    """In a kernel: bring `core` to rest. Returns the mean loss, the sweeps used, and whether they sufficed."""
+    """In a kernel: bring `core` to rest. Returns the mean loss, the sweeps used, and if they sufficed."""
     raise NotImplementedError
 
 
-@overload(settle, jit_options={"fastmath": FASTMATH, "error_model": "numpy"}, strict=False)
+@overload(settle, jit_options=OPTIONS, strict=False)
 def _settle(kind: Any, core: Any, shrinkage: Any, tolerance: Any, budget: Any) -> Any:
     return _settle_gram if kind.instance_class is GramCore else _settle_newton
 

@@ -72,7 +72,7 @@ def weighted_lasso(
     diagonal, tolerances = np.empty(len(coef)), np.empty(len(coef))
     for j in range(len(coef)):
         diagonal[j], tolerances[j] = gram[j, j], tolerance
-    shrinkage = Shrinkage(np.intp(ABSOLUTE_VALUE), weight, 0.0, weight, weight, tolerances, diagonal)
+    shrinkage = Shrinkage(int(ABSOLUTE_VALUE), weight, 0.0, weight, weight, tolerances, diagonal)
     return descend(Gram(gram, diagonal), gradient, coef, shrinkage, max_sweeps)
 
 
@@ -121,7 +121,8 @@ def _settle_support(quadratic: Any, state: np.ndarray, coef: np.ndarray, shrinka
 
     If the penalty's curvature misleads, the step is retaken with its tangent, which cannot.
     """
-    support, size = np.empty(len(coef), np.intp), 0
+    support: Any = np.empty(len(coef), np.uint32)
+    size = 0
     for j in range(len(coef)):
         support[size] = j
         size += coef[j] != 0
@@ -163,35 +164,43 @@ def _conjugate_gradients(
     shrinkage: Shrinkage,
 ) -> int:
     """Solve ``(Hessian + bend) @ step = residual``. A coefficient that reaches zero stays there."""
-    direction, product, effect = np.zeros(len(coef)), np.empty(len(coef)), np.empty(len(state))
+    size, effect, work = len(coef), np.empty(len(state)), np.zeros((5, len(coef)))
+    direction, product, inverse, slack, bounded = work[0], work[1], work[2], work[3], work[4]
+    for a in range(size):  # gathered once, so that the loops below vectorise
+        j = support[a]
+        inverse[a], slack[a] = 1 / quadratic.diagonal[j], shrinkage.tolerance[j] / 2
+        bounded[a] = shrinkage.weight[j] > 0
     previous = np.inf
     for steps in range(_MAX_CONJUGATE_STEPS):
-        norm, unsettled = 0.0, False
-        for a, j in enumerate(support):
-            residual[a] *= coef[a] != 0
-            norm += residual[a] ** 2 / quadratic.diagonal[j]
-            unsettled |= abs(residual[a]) > 0.5 * shrinkage.tolerance[j]
-        if not unsettled:
+        norm, unsettled = 0.0, 0
+        for a in range(size):
+            residual[a] = residual[a] if coef[a] != 0 else 0.0
+            norm += residual[a] * residual[a] * inverse[a]
+            unsettled += abs(residual[a]) > slack[a]
+        if unsettled == 0:
             return steps
+        for a in range(size):
+            direction[a] = residual[a] * inverse[a] + norm / previous * direction[a]
         for i in range(len(effect)):
             effect[i] = 0.0
-        for a, j in enumerate(support):
-            direction[a] = residual[a] / quadratic.diagonal[j] + norm / previous * direction[a]
-            move(quadratic, effect, j, direction[a])
-        curvature, length, blocker = 0.0, np.inf, -1
-        for a, j in enumerate(support):
-            product[a] = bend[a] * direction[a] - pull(quadratic, effect, j)
+        for a in range(size):
+            move(quadratic, effect, support[a], direction[a])
+        curvature = 0.0
+        for a in range(size):
+            product[a] = bend[a] * direction[a] - pull(quadratic, effect, support[a])
             curvature += product[a] * direction[a]
-            if coef[a] * direction[a] < 0 and shrinkage.weight[j] > 0 and -coef[a] / direction[a] < length:
+        length, blocker = norm / curvature if curvature > 1e-14 * norm else 1e100, -1
+        for a in range(size):
+            if bounded[a] * coef[a] * (coef[a] + length * direction[a]) < 0:
                 length, blocker = -coef[a] / direction[a], a
-        if curvature * length > norm and curvature > 1e-14 * norm:
-            length, blocker = norm / curvature, -1
-        elif blocker < 0:
+        if length == 1e100:  # no minimum along this direction, and nothing in the way
             return steps + 1
-        for a in range(len(coef)):
-            coef[a] = 0.0 if a == blocker else coef[a] + length * direction[a]
+        for a in range(size):
+            coef[a] += length * direction[a]
             residual[a] -= length * product[a]
         for i in range(len(state)):
             state[i] += length * effect[i]
-        previous = norm if blocker < 0 else np.inf
+        previous = norm
+        if blocker >= 0:
+            coef[blocker], previous = 0.0, np.inf
     return _MAX_CONJUGATE_STEPS

@@ -112,9 +112,9 @@ def spike_evidence(problem: Problem, solution: Solution, around: Solution) -> fl
 def left_out_deviance(problem: Problem, track: Track) -> tuple[np.ndarray, np.ndarray]:
     """Each rung's approximate leave-one-out deviance, and the mean leverage of the rows that shape it.
 
-    All rows are taken to be equally far from the centre. For least squares that is generalised cross-validation. Otherwise leaving a row out moves its linear
-    predictor by ``tau`` times its gradient (Rad and Maleki 2020), with one `tau` that gives the fit its
-    degrees of freedom.
+    All rows are taken to be equally far from the centre. For least squares that is generalised
+    cross-validation. Otherwise leaving a row out moves its linear predictor by ``tau`` times its gradient
+    (Rad and Maleki 2020), with one `tau` that gives the fit its degrees of freedom.
     """
     share = np.minimum((track.sizes + problem.fit_intercept) / problem.n_obs, 0.99)
     if problem.is_gaussian:

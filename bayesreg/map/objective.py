@@ -73,7 +73,7 @@ class Objective:
 
 
 def local_least_squares(problem: Problem, solution: Solution) -> tuple[Problem, float, float]:
-    """A least-squares problem, a curvature and a base: near `solution`, loss = base + curvature * its loss."""
+    """Near `solution` the loss is ``base + curvature * loss of local``. Returns local, curvature, base."""
     if problem.is_gaussian:
         return problem, 1.0, 0.0
     eta = problem.predictor(*solution) * (problem.weights > 0)

@@ -135,9 +135,9 @@ def path(
 
 
 def oracle(X: Any, y: Any, support: Any, *, family: str = "gaussian", **options: Any) -> Solution:
-    """Maximum likelihood on the columns in `support`: a mask, positions or names. Returns ``(coef, intercept)``.
+    """Maximum likelihood on the columns in `support`, as ``(coef, intercept)``.
 
-    `options` are as in `path`.
+    `support` is a mask, positions or names. `options` are as in `path`.
     """
     problem = make_problem(X, y, L1(), family=family, **options)
     columns = inputs.as_positions(support, "support", problem.n_features, inputs.column_names(X))
@@ -189,10 +189,10 @@ def warn_about(found: Path) -> None:
             ConvergenceWarning,
             stacklevel=3,
         )
-    if not found.converged.all():
+    if len(stuck := found.lams[~found.converged]):
         warnings.warn(
-            f"Coordinate descent reached max_iter at {np.count_nonzero(~found.converged)} penalties, the "
-            f"largest being lam={found.lams[~found.converged][0]:.3g}. Raise max_iter, or end the path sooner.",
+            f"Coordinate descent reached max_iter at {len(stuck)} penalties, the largest being "
+            f"lam={stuck[0]:.3g}. Raise max_iter, or end the path sooner.",
             ConvergenceWarning,
             stacklevel=3,
         )

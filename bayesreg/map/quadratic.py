@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import overload
 
 from bayesreg.columns import Columns, add_weighted, dot
+from bayesreg.compiled import LEAF_OPTIONS
 
 
 class Gram(NamedTuple):
@@ -43,10 +44,7 @@ def move(quadratic: Any, state: np.ndarray, j: int, change: float) -> None:
     raise NotImplementedError
 
 
-_INLINED = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
-
-
-@overload(pull, jit_options=_INLINED, strict=False)
+@overload(pull, jit_options=LEAF_OPTIONS, strict=False)
 def _pull(quadratic: Any, state: Any, j: Any) -> Any:
     if quadratic.instance_class is Gram:
         return lambda quadratic, state, j: state[j]
@@ -55,7 +53,7 @@ def _pull(quadratic: Any, state: Any, j: Any) -> Any:
     )
 
 
-@overload(move, jit_options=_INLINED, strict=False)
+@overload(move, jit_options=LEAF_OPTIONS, strict=False)
 def _move(quadratic: Any, state: Any, j: Any, change: Any) -> Any:
     def move_gradient(quadratic: Any, state: Any, j: Any, change: Any) -> None:
         for k in range(len(state)):

@@ -34,6 +34,16 @@ class Features(NamedTuple):
     stiffness: np.ndarray
 
 
+class _Watch(NamedTuple):
+    """A column's gradient is at most its `bound` plus its size times the distance `travelled`."""
+
+    bound: np.ndarray
+    due: np.ndarray
+    score: np.ndarray  # when last seen
+    inverse_weights: np.ndarray
+    travelled: np.ndarray
+
+
 @kernel
 def climb(
     kind: Any,
@@ -52,13 +62,15 @@ def climb(
     The core's first `size` members are in use. Returns how many rows are solved, the sweeps used and the
     core's new size. The next row holds the progress on its rung.
     """
-    # A watched column's gradient is at most its `bound` plus its size times the distance travelled.
-    bound, due = np.empty(len(features.size)), np.empty(len(features.size) + 1, np.uint32)
-    for j in range(len(bound)):
-        bound[j] = np.inf
+    total = len(features.size)
+    watch = _Watch(
+        np.empty(total), np.empty(total, np.uint32), core.score.copy(), inverse_weights, np.zeros(1)
+    )
+    for j in range(total):
+        watch.bound[j] = np.inf
     for a in range(size):
-        bound[core.members[a]] = -np.inf
-    travelled, seen, sweeps = 0.0, core.score.copy(), 0
+        watch.bound[core.members[a]] = -np.inf
+    sweeps = 0
     for rung in range(len(coefs)):
         if rung >= 2 and rungs.concavity[rung] == 0:  # only the lasso's path is smooth enough to extrapolate
             for a in range(len(core.coef)):
@@ -67,60 +79,51 @@ def climb(
         at_rest = missed = True
         while at_rest and missed:
             in_use = Core(core.columns, core.members[:size], core.coef, core.guess, core.score)
-            shrinkage = _shrinkage(rungs, features, rung, in_use.members)
-            losses[rung], used, at_rest = settle(
-                kind, in_use, shrinkage, rungs.tolerance[rung], budget - sweeps
-            )
-            sweeps, step, total = sweeps + used, 0.0, 0.0
-            for i in range(len(seen)):
-                step, total = (
-                    step + (core.score[i] - seen[i]) ** 2 * inverse_weights[i],
-                    total + core.score[i],
-                )
-                seen[i] = core.score[i]
-            travelled += np.sqrt(step)
-
-            # Columns join by the next rung's gate, which saves most rungs a second round.
-            gates, ahead = rungs.gates[rung], rungs.gates[min(rung + 1, len(coefs) - 1)]
-            count, missed = _due(bound, travelled, gates, ahead, features, due), False
-            for j in due[:count]:
-                gradient = abs(dot(core.columns, j, core.score) - core.columns.shift[j] * total)
-                bound[j] = gradient - features.size[j] * travelled
-                limit = (
-                    gates[features.kind[j]] * features.factor[j] + rungs.tolerance[rung] * features.size[j]
-                )
-                if gradient > min(limit, ahead[features.kind[j]] * features.factor[j]):
-                    missed |= gradient > limit
-                    if size < len(core.members):
-                        core.members[size], bound[j], size = j, -np.inf, size + 1
-            at_rest &= not (missed and size == len(in_use.members))
+            shrinkage, tolerance = _shrinkage(rungs, features, rung, in_use.members), rungs.tolerance[rung]
+            losses[rung], used, at_rest = settle(kind, in_use, shrinkage, tolerance, budget - sweeps)
+            sweeps += used
+            size, missed = _admit(watch, core, size, rungs, features, rung)
+            at_rest &= not (missed and size == len(in_use.members))  # the core is full
         for a in range(len(core.coef)):
             coefs[rung, a] = core.coef[a]
-        for i in range(len(seen)):
-            scores[rung, i] = seen[i]
+        for i in range(len(core.score)):
+            scores[rung, i] = core.score[i]
         if not at_rest:
             return rung, sweeps, size
     return len(coefs), sweeps, size
 
 
 @leaf_kernel
-def _due(
-    bound: np.ndarray,
-    travelled: float,
-    gates: np.ndarray,
-    ahead: np.ndarray,
-    features: Features,
-    due: np.ndarray,
-) -> Any:
-    """List the columns that could have reached either gate, without a branch to mispredict."""
+def _admit(
+    watch: _Watch, core: Core, size: int, rungs: Rungs, features: Features, rung: int
+) -> tuple[int, bool]:
+    """Add columns to the core. Returns its size, and whether any was past its gate on this rung.
+
+    Columns join by the next rung's gate, which saves most rungs a second round.
+    """
+    step = total = 0.0
+    for i in range(len(core.score)):
+        step += (core.score[i] - watch.score[i]) ** 2 * watch.inverse_weights[i]
+        total += core.score[i]
+        watch.score[i] = core.score[i]
+    watch.travelled[0] += np.sqrt(step)
+    travelled, ahead = watch.travelled[0], min(rung + 1, len(rungs.gates) - 1)
+
     count = np.uint64(0)
-    for j in range(len(bound)):
-        kind = features.kind[j]
-        due[count] = j
-        count += np.uint64(
-            bound[j] + features.size[j] * travelled > min(gates[kind], ahead[kind]) * features.factor[j]
-        )
-    return count
+    for j in range(len(watch.bound)):  # listed first, with no branch to mispredict
+        gate = min(rungs.gates[rung, features.kind[j]], rungs.gates[ahead, features.kind[j]])
+        watch.due[count] = j
+        count += np.uint64(watch.bound[j] + features.size[j] * travelled > gate * features.factor[j])
+    missed = False
+    for j in watch.due[:count]:
+        gradient = abs(dot(core.columns, j, core.score) - core.columns.shift[j] * total)
+        watch.bound[j] = gradient - features.size[j] * travelled
+        kind, factor = features.kind[j], features.factor[j]
+        past = gradient > rungs.gates[rung, kind] * factor + rungs.tolerance[rung] * features.size[j]
+        missed |= past
+        if (past or gradient > rungs.gates[ahead, kind] * factor) and size < len(core.members):
+            core.members[size], watch.bound[j], size = j, -np.inf, size + 1
+    return size, missed
 
 
 @inner_kernel

@@ -33,7 +33,7 @@ class Selection:
 
 
 def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> list[Fold]:
-    """Folds from a number or any scikit-learn splitter. A number splits integer weights as it would repeats."""
+    """Folds from a number or any scikit-learn splitter. A number treats integer weights as repeats."""
     from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv  # slow to load
 
     weights, rows = problem.weights, np.arange(len(problem.y))

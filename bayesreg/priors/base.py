@@ -35,7 +35,7 @@ class Penalty(BaseEstimator, ABC):
     @staticmethod
     @abstractmethod
     def formula(t: Any, params: Any) -> tuple[Any, Any, Any]:
-        """Value, slope and curvature at ``t >= 0``, from the right. `params` is in the constructor's order."""
+        """Value, slope and curvature at ``t >= 0``, from the right. `params` follows the constructor."""
 
     def value(self, t: ArrayLike) -> Any:
         """The penalty at ``|t|``."""
@@ -89,7 +89,7 @@ class Penalty(BaseEstimator, ABC):
     def replace(self, **values: Any) -> Self:
         """A copy with some parameters changed."""
         changed = object.__new__(type(self))
-        vars(changed).update(vars(self), **values)
+        changed.__dict__ = {**vars(self), **values}
         return changed
 
     def check(self) -> None:
