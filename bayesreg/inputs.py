@@ -47,7 +47,7 @@ def as_matrix(X: Any, min_rows: int = 1) -> Any:
 def refuse_non_finite(finite: np.ndarray, names: Sequence[str] | np.ndarray | None) -> None:
     """`finite` says, for each column of X, whether all its values are."""
     if not finite.all():
-        column = int(np.argmin(finite)) if names is None else names[np.argmin(finite)]
+        column = int(np.argmin(finite)) if names is None else names[int(np.argmin(finite))]
         raise ValueError(
             f"X contains NaN or infinity, or a value past 1e150, in column {column!r}. "
             "Drop those rows or impute them."
@@ -80,15 +80,15 @@ def as_vector(values: Any, name: str, length: int, of: str = "rows") -> np.ndarr
     return vector.ravel()
 
 
-def check_row_labels(X: Any, **vectors: Any) -> None:
-    """Rows are matched by position. pandas labels in another order say that the user expects otherwise."""
+def check_labels(X: Any, axis: str, **vectors: Any) -> None:
+    """Values are matched by position. pandas labels in another order say that the user expects otherwise."""
     for name, vector in vectors.items():
-        ours, theirs = getattr(X, "index", None), getattr(vector, "index", None)
+        ours, theirs = getattr(X, axis, None), getattr(vector, "index", None)
         labelled = hasattr(ours, "equals") and hasattr(theirs, "equals")
         if labelled and not ours.equals(theirs) and set(ours) == set(theirs):  # type: ignore[union-attr, arg-type]
             raise ValueError(
-                f"{name} has the index of X in another order. Pass {name}.loc[X.index] to match rows by "
-                f"label, or {name}.to_numpy() to match them by position."
+                f"{name} has the {axis} of X in another order. Pass {name}.loc[X.{axis}] to match by "
+                f"label, or {name}.to_numpy() to match by position."
             )
 
 
@@ -106,7 +106,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if weights.sum() < 2:
         raise ValueError(
             f"sample_weight sums to {weights.sum():.3g}, but weights count rows and a fit needs 2. "
-            "Scale relative weights so that they sum to the number of rows."
+            "For survey or importance weights w, pass w * w.sum() / (w @ w)."
         )
     return weights
 
@@ -125,7 +125,9 @@ def _first_text_column(X: Any, names: np.ndarray | None) -> Any:
 
 def as_positions(columns: Any, name: str, n_features: int, names: np.ndarray | None) -> np.ndarray:
     """The positions of columns given by a mask, by position or by name."""
-    columns = np.asarray(columns)
+    columns = np.asarray(list(columns))
+    if columns.dtype.kind in "iu" and len(columns) == n_features > 2 and set(columns) <= {0, 1}:
+        columns = columns.astype(bool)
     if columns.dtype.kind in "OU":
         known = {} if names is None else {label: j for j, label in enumerate(names)}
         if unknown := [str(label) for label in columns if label not in known]:

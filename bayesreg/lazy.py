@@ -70,7 +70,12 @@ def _blocks_like(X: Any, vector: Any, name: str) -> list[Any]:
     count = X.numblocks[0] if hasattr(X, "chunks") else X.npartitions
     if vector is None:
         return [None] * count
-    if hasattr(X, "chunks") and np.isfinite(X.shape[0]) and not hasattr(vector, "divisions"):
+    if (
+        hasattr(X, "chunks")
+        and np.isfinite(X.shape[0])
+        and np.ndim(vector)
+        and not hasattr(vector, "divisions")
+    ):
         if len(vector) != X.shape[0]:
             raise ValueError(f"{name} has {len(vector)} values, but X has {X.shape[0]} rows.")
         vector = da.asarray(vector).rechunk({0: X.chunks[0]})

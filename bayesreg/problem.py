@@ -77,10 +77,13 @@ def make_problem(
     prior.check()
     if family not in FAMILIES:
         raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}.")
-    inputs.check_row_labels(X, y=y, sample_weight=sample_weight, offset=offset)
+    inputs.check_labels(X, "index", y=y, sample_weight=sample_weight, offset=offset)
+    inputs.check_labels(X, "columns", penalty_factor=penalty_factor)
     names, X = inputs.column_names(X), inputs.as_matrix(X, min_rows=2)
     n, p = X.shape
     y, weights = inputs.as_vector(y, "y", n), inputs.as_weights(sample_weight, n)
+    if (size := np.abs(y).max()) > 1e100 or 0 < size < 1e-100:
+        raise ValueError(f"y has a size of {size:.0e}, beyond 1e-100 to 1e100. Change its units.")
     FAMILIES[family].check(y[weights > 0])
     offset = np.zeros(n) if offset is None else inputs.as_vector(offset, "offset", n)
     factor = np.ones(p)

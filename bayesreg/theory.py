@@ -11,7 +11,7 @@ from bayesreg.design import make_design
 from bayesreg.map.climber import Climber
 from bayesreg.map.composite import composite_descent
 from bayesreg.map.ladder import Solution
-from bayesreg.map.objective import Objective, local_least_squares
+from bayesreg.map.objective import Objective, local_least_squares, tamed
 from bayesreg.priors.base import Penalty, Prior
 
 
@@ -95,7 +95,9 @@ def check_mode(
     The starts are random points of the L1 ball of the fit's `radius`, or else of twice its own norm.
     """
     fit._new_rows(X)
-    problem = clone(fit)._problem(X, y, sample_weight, offset)
+    twin = clone(fit)
+    problem = twin._problem(X, y, sample_weight, offset)
+    fit._require_same_model(twin)
     design = problem.design
     objective = Objective(problem, fit.prior_, getattr(fit, "sigma_", 1.0))
     mode = Solution(design.to_standard_units(fit.coef_), fit.intercept_ + design.center @ fit.coef_)
@@ -111,6 +113,7 @@ def check_mode(
     for _ in range(n_starts):
         direction = rng.laplace(size=len(mode.coef)) * (rng.random(len(mode.coef)) * len(mode.coef) < 200)
         start = Solution(radius * rng.random() * direction / np.abs(direction).sum(), climber.null.intercept)
+        start = tamed(problem, start)
         if fit.radius is None:
             climber.go_to(start)
             ends.append(climber.climb(objective.ladder, 1e-7).solution(0))

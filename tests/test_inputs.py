@@ -92,7 +92,7 @@ STORAGE = [
 
 
 def contents(X):
-    return pickle.dumps(X.data if sparse.issparse(X) else X)
+    return np.asarray(X.data if sparse.issparse(X) else X).tolist()
 
 
 def test_storage_does_not_matter_and_is_left_untouched(case):
@@ -206,6 +206,7 @@ def test_counts_with_raw_columns_exposure_and_many_zeros(case):
     fit = case.fit(X, y, offset=offset)
     assert np.mean(y == 0) > 0.5 and fit.coef_[0] == pytest.approx(6e-4, rel=0.2)
     assert fit.predict(X, offset=offset).sum() == pytest.approx(y.sum(), rel=0.05)
+    assert fit.score(X, y, offset=offset) > 0.9
     with pytest.raises(ValueError, match="offset"):
         fit.predict(X)
     with pytest.raises(ValueError, match="negative"):

@@ -141,3 +141,14 @@ def test_a_subset_predicts_the_effect_of_each_move():
         for j in (2, 4, 5, 6, 7)
     ]
     assert subset.best_swap() == pytest.approx(max(swaps))
+
+
+@pytest.mark.parametrize(
+    ("penalty", "options"),
+    [(br.MCP(), {"selection": "ebic"}), (br.L0(), {"selection": "ebic"}), (br.SICA(), {"solver": "em"})],
+)
+def test_selection_neither_interpolates_nor_loses_signals_when_columns_outnumber_rows(penalty, options):
+    for seed in range(4):
+        X, y, _ = simulate(seed, n=100, p=400, signal=(2, -2, 1.5, -1.5, 1.5), rho=0)
+        fit = br.MAPRegressor(penalty, **options).fit(X, y)
+        assert fit.support_[:5].all() and fit.sigma_ > 0.6

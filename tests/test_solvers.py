@@ -169,3 +169,38 @@ def test_the_iteration_limit_gives_a_warning_and_a_flag(solver):
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_a_newton_step_that_overflows_is_rejected():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(3000) < 2, rng.normal(size=3000)])
+    y = rng.poisson(np.where(X[:, 0] > 0, 1000, 0.3))
+    coef = br.MAPRegressor(br.L1(0.1), family="poisson", penalty_factor=[0, 1]).fit(X, y).coef_
+    np.testing.assert_allclose(coef, [np.log(y[:2].mean() / y[2:].mean()), 0])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_wild_start_still_reaches_the_lasso(family):
+    X, y, _ = simulate(family=family, p=12)
+    near, far = (mode(family, br.L1(0.05), start=start).fit(100 * X, y) for start in (None, np.ones(12)))
+    np.testing.assert_allclose(far.coef_, near.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize(("family", "rows"), [("binomial", 10), ("binomial", None), ("poisson", 10)])
+def test_a_coefficient_with_no_finite_optimum_is_reported(family, rows):
+    X, y, _ = simulate(family=family, p=4)
+    X[:, 3] = np.isin(np.arange(150), np.flatnonzero(y == 0)[:rows])
+    with pytest.warns(ConvergenceWarning, match="separates"):
+        assert mode(family, br.L1(0.05), penalty_factor=[1, 1, 1, 0]).fit(X, y).result_.saturated
+    with pytest.raises(ValueError, match="separates"):
+        br.oracle(X, y, [3], family=family)
+
+
+def test_a_convex_penalty_is_refused():
+    class Ridge(br.L1):
+        @staticmethod
+        def formula(t, params):
+            return params[0] * t * t / 2, params[0] * t, params[0]
+
+    with pytest.raises(ValueError, match="concave"):
+        br.MAPRegressor(Ridge(0.1)).fit(*simulate()[:2])

@@ -74,7 +74,7 @@ class LinearModel(Estimator):
         """The validated problem. A Dask X is read once, into `n_shares` random shares."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        inputs.check_row_labels(X, y=y)  # before labels become codes
+        inputs.check_labels(X, "index", y=y)  # before labels become codes
         shares, had_offset = None, offset is not None
         if lazy.is_lazy(X):
             if self.family != "gaussian":
@@ -96,8 +96,15 @@ class LinearModel(Estimator):
         )
         self._remember_columns(X, problem.n_features)
         self._has_offset = had_offset and (offset is None or bool(problem.offset.any()))
+        self._has_weights = shares is None and bool(np.any(problem.weights != 1))
         self.feature_sd_ = problem.design.to_standard_units(np.sqrt(problem.design.mean_square))
         return replace(problem, shares=shares)
+
+    def _require_same_model(self, other: "LinearModel") -> None:
+        """Refuse data for `other` that lack the offset or the weights that this fit had."""
+        for flag, name in ("_has_offset", "offset"), ("_has_weights", "sample_weight"):
+            if vars(self).get(flag) and not getattr(other, flag):
+                raise ValueError(f"The fit was given {name}, so the same model needs it too. Pass {name}=.")
 
     def _new_offset(self, offset: Any, n_rows: int) -> np.ndarray:
         if offset is not None:
@@ -130,6 +137,12 @@ class Regressor(RegressorMixin, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The expected outcome of each row."""
         return self._mean(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of variance explained."""
+        from sklearn.metrics import r2_score  # slow to load
+
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -166,6 +179,12 @@ class Classifier(ClassifierMixin, LinearModel):
         """The more probable class."""
         positive = self.decision_function(X, offset) > 0
         return self.classes_[positive.astype(int)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of rows classified correctly."""
+        from sklearn.metrics import accuracy_score  # slow to load
+
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

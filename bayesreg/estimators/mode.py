@@ -53,8 +53,13 @@ class MAPModel(LinearModel):
         """Find the mode. `sample_weight` counts rows, and `groups` is passed to the splitter `cv`."""
         prior = self._prior()
         unset = isinstance(prior, Penalty) and prior.unset()
-        needs_folds = unset and self.selection != "ebic" and not learns_by_rule(prior, self.selection)
-        n_shares = self.cv if needs_folds and isinstance(self.cv, int) else 1
+        by_rule = learns_by_rule(prior, self.selection)
+        needs_folds = unset and self.selection != "ebic" and not by_rule
+        if by_rule and (groups is not None or self.lams is not None):
+            raise ValueError(
+                "The default rule uses no groups or lams. Pass selection='cv', or leave them out."
+            )
+        n_shares = int(self.cv) if needs_folds and isinstance(self.cv, int | np.integer) else 1
         problem = self._problem(X, y, sample_weight, offset, n_shares)
         settings = self._settings(problem)
         folds = make_folds(problem, self.cv, groups, self.random_state) if needs_folds else None
@@ -89,9 +94,9 @@ class MAPModel(LinearModel):
             self.selection,
             lams,
             start,
-            self.n_stages,
-            self.tol,
-            self.max_iter,
+            self.n_stages and int(self.n_stages),
+            float(self.tol),
+            int(self.max_iter),
             self.n_jobs,
         )
 
@@ -118,8 +123,9 @@ class MAPModel(LinearModel):
             )
         if mode.result.saturated:
             warnings.warn(
-                "The fit separates the classes, and this penalty does not bound its coefficients, so their "
-                "size is arbitrary. Use a prior such as SpikeSlabLasso, a larger lam, or a radius.",
+                "The fit separates the classes, or the counts of zero, with a coefficient that nothing "
+                "bounds, so its size is arbitrary. Use a prior, a larger lam or a radius, and shrink every "
+                "column.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

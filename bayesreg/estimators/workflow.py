@@ -55,10 +55,12 @@ class Workflow:
         if getattr(self, "family", None) == "gaussian":
             settings["sigma"] = own["sigma_"] or None  # a mode can fit exactly, and a posterior cannot
         other.set_params(**settings | options)
-        if data or weights_and_offset:
+        if weights_and_offset and not data:
+            raise TypeError("sample_weight and offset go with data. Pass the data too.")
+        if data:
             other.fit(*data, **weights_and_offset)
-            if own.get("_has_offset") and not other._has_offset:
-                raise ValueError("The fit had an offset, so the same model needs it too. Pass offset=.")
+            if hasattr(self, "_require_same_model"):
+                self._require_same_model(other)
             return other
         labels = {name: own[name] for name in _LABELS if name in own}
         vars(other).update(labels)

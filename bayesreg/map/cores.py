@@ -121,7 +121,7 @@ def _settle_newton(kind: NewtonCore, core: Core, shrinkage: Shrinkage, tolerance
         first, failed = kind.loss[0] == np.inf, False
         if moved or first:
             loss = _expand(kind, trial_eta, core.score)
-            if first or rise + loss - kind.loss[0] <= 1e-13 * (abs(loss) + abs(kind.eta[0])):
+            if first or rise + loss - kind.loss[0] <= 1e-13 * (abs(kind.loss[0]) + abs(kind.eta[0])):
                 kind.loss[0], coef[-1], damping = loss, trial[-1], max(damping / 2, 1.0)
                 for a in range(size):
                     coef[a] = trial[a]

@@ -58,7 +58,7 @@ def _select(
     for penalty in candidates:
         turning = dial(penalty) in stated.unset()
         if not turning:
-            fixed = getattr(stated, str(dial(penalty)))
+            fixed = penalty.hyperparameters().get(dial(penalty) or "", 1.0)
             lams = np.array([strength / fixed if isinstance(penalty, Prior) else fixed])
         elif settings.lams is not None:
             lams = np.unique(settings.lams)[::-1]

@@ -99,3 +99,23 @@ def loss_at(problem: Problem, solution: Solution) -> float:
 def gradient_at(problem: Problem, solution: Solution) -> np.ndarray:
     """The negative gradient of the mean loss, for every column."""
     return problem.design.correlate(rows_at(problem, solution)[1])
+
+
+def tamed(problem: Problem, start: Solution) -> Solution:
+    """`start`, scaled down if it is so far out that a logistic or Poisson loss has no usable curvature."""
+    reach = 0.0 if problem.is_gaussian else np.abs(problem.design.predictor(start.coef)).max()
+    return start if reach <= 20 else Solution(start.coef * 5 / reach, start.intercept)
+
+
+def runs_away(problem: Problem, solution: Solution, free: np.ndarray) -> bool:
+    """Whether any of the `free` columns has pushed the rows on which it varies to the edge of certainty.
+
+    Its coefficient then has no finite optimum: it separates the classes, or picks out counts of zero.
+    """
+    if problem.is_gaussian or len(free) == 0:
+        return False
+    eta = problem.predictor(*solution) * (problem.weights > 0)
+    curvature = problem.design.weights * problem.likelihood.formula(eta, (problem.y,))[2] + 1e-300
+    columns = problem.design.restricted(free)
+    information = curvature.sum() * columns.reweighted(curvature).mean_square / columns.mean_square
+    return bool(information.min() < 1e-7 * min(problem.design.weights @ problem.y, 1.0))

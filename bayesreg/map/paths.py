@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from bayesreg import inputs
+from bayesreg import inputs, lazy
 from bayesreg.design import Design
 from bayesreg.map.climber import MAX_SWEEPS, PATH_TOLERANCE, Climber
 from bayesreg.map.grids import (
@@ -21,7 +21,7 @@ from bayesreg.map.grids import (
 from bayesreg.map.hyper import shape_candidates
 from bayesreg.map.ladder import Solution, Track
 from bayesreg.map.learn import learn
-from bayesreg.map.objective import gradient_at
+from bayesreg.map.objective import gradient_at, runs_away
 from bayesreg.moments import condensed, is_tall
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.priors.mixtures import SpikeSlabLasso
@@ -111,13 +111,17 @@ def path(
         `sample_weight`, `offset`, `penalty_factor`, `standardize`, `fit_intercept` and `n_jobs`, as in
         `MAPRegressor`.
     """
+    if lazy.is_lazy(X) and family == "gaussian":
+        X, y, options["sample_weight"], _ = lazy.condense(
+            X, y, options.get("sample_weight"), options.pop("offset", None)
+        )
     problem = make_problem(X, y, prior, family=family, **options)
     inputs.check_positive(sigma=sigma, tol=tol, max_iter=max_iter)
     given = None if lams is None else as_lams(lams, prior)
     wanted = None if given is None else np.unique(given)[::-1]
     # Single precision halves the cost of a tall Gram matrix. The data themselves then judge the result.
     for dtype in (np.float32, float) if is_tall(problem) and problem.n_features > 100 else (float,):
-        climber = Climber(condensed(problem, dtype), max_iter)
+        climber = Climber(condensed(problem, dtype), int(max_iter))
         candidates, noise = prepare(climber, prior, sigma)
         strength = noise**2 / problem.n_obs
         grid = default_lams(climber, candidates[0], strength) if wanted is None else wanted
@@ -141,8 +145,16 @@ def oracle(X: Any, y: Any, support: Any, *, family: str = "gaussian", **options:
     """
     problem = make_problem(X, y, L1(), family=family, **options)
     columns = inputs.as_positions(support, "support", problem.n_features, inputs.column_names(X))
-    track = Climber(problem).fit_support(columns, tol=1e-9)
-    return Solution(*problem.design.to_user_units(*track.solution(0)))
+    if len(columns) + problem.fit_intercept > problem.n_obs:
+        raise ValueError(
+            f"support has {len(columns)} columns, too many for the rows to determine. Give fewer."
+        )
+    solution = Climber(problem).fit_support(columns, tol=1e-9).solution(0)
+    if runs_away(problem, solution, solution.coef.nonzero()[0]):
+        raise ValueError(
+            "support separates the classes, or the counts of zero, so no maximum exists. Use a prior."
+        )
+    return Solution(*problem.design.to_user_units(*solution))
 
 
 def as_lams(lams: Any, penalty: Penalty) -> np.ndarray:
@@ -161,7 +173,7 @@ def prepare(climber: Climber, penalty: Penalty, sigma: float | None) -> tuple[li
     if isinstance(penalty, SpikeSlabLasso) and set(penalty.unset()) - {"spike_scale"}:
         learned = learn(climber, penalty, sigma)
         slab_scale = penalty.slab_scale or max(learned.prior.params()[1], _large_coefficient(climber) / 2)
-        return [learned.prior.replace(slab_scale=slab_scale)], learned.sigma
+        return [learned.prior.replace(slab_scale=slab_scale)], learned.sigma or 1.0
     if isinstance(penalty, Prior) and climber.problem.is_gaussian and sigma is None:
         noise = learn(climber, SpikeSlabLasso(), None).sigma or 1.0
     return shape_candidates(penalty, _large_coefficient(climber)), noise

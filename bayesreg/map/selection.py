@@ -39,7 +39,7 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
     weights, rows = problem.weights, np.arange(len(problem.y))
     units, classes = weights, problem.likelihood.name == "binomial"
     if problem.shares is not None:
-        if not isinstance(cv, int):
+        if not isinstance(cv, Integral):
             raise ValueError("A Dask X is split as it is read, so cv must be a number of folds.")
         cv = PredefinedSplit(problem.shares)
     elif isinstance(cv, Integral):
@@ -61,7 +61,11 @@ def make_folds(problem: Problem, cv: Any, groups: Any, random_state: Any) -> lis
         )
         for train, test in splits
     ]
-    return [(train, test) for train, test in folds if train.any() and test.any()]
+    if not (folds := [(train, test) for train, test in folds if train.any() and test.any()]):
+        raise ValueError(
+            "cv gave no folds with both training and test rows. Give a number above 1, or a splitter."
+        )
+    return folds
 
 
 def condense_folds(problem: Problem, folds: list[Fold]) -> tuple[Problem, list[Fold]]:
@@ -97,7 +101,7 @@ def cross_validate(
 
 
 def extended_bic(problem: Problem, track: Track, lams: np.ndarray, sigma: float | None) -> Selection:
-    """``-2 log-likelihood + k log n + 2 log C(p, k)`` (Chen and Chen 2008), for models up to half of n."""
+    """``-2 log-likelihood + k log n + 2 log C(p, k)`` (Chen and Chen 2008)."""
     n, p = problem.n_obs, np.count_nonzero(problem.shrunk)
     k = track.count(problem.shrunk)
     if problem.is_gaussian and sigma is None:
@@ -107,7 +111,9 @@ def extended_bic(problem: Problem, track: Track, lams: np.ndarray, sigma: float 
     # C(p, k) falls again past p / 2, which would reward the full model for being alone.
     half = np.minimum(k, p / 2)
     scores = misfit + k * np.log(n) + 2 * (gammaln(p + 1) - gammaln(half + 1) - gammaln(p - half + 1))
-    best = int(np.argmin(np.where(k <= max(n / 2, k.min()), scores, np.inf)))
+    # With more columns than rows, a large subset can be found to fit anything.
+    largest = n / 2 if p < n else n / max(np.log(n), 2)
+    best = int(np.argmin(np.where(k <= max(largest, k.min()), scores, np.inf)))
     return Selection("ebic", lams, scores, np.zeros(len(scores)), best)
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from bayesreg.map.climber import Climber
 from bayesreg.map.composite import composite_descent
-from bayesreg.map.grids import is_saturated
 from bayesreg.map.ladder import Solution, Track
-from bayesreg.map.objective import Objective, loss_at
+from bayesreg.map.objective import Objective, runs_away, tamed
 from bayesreg.map.paths import trace
 from bayesreg.map.search import forward_backward
 from bayesreg.map.selection import Selection
@@ -50,7 +49,7 @@ class Result:
     constraint_active, multiplier
         Whether `radius` binds, and its Lagrange multiplier: the extra lasso penalty that it amounts to.
     saturated
-        Whether the fit separates the classes with coefficients that the penalty leaves free to grow.
+        Whether a coefficient that the penalty leaves free has no finite optimum, as when classes separate.
     """
 
     solver: str
@@ -126,12 +125,9 @@ def solve(climber: Climber, plan: Plan, stated: Penalty, settings: Settings) -> 
         solver, solution, multiplier = "composite", found.solution, found.multiplier
         history, converged, iterations = found.history, found.converged, len(found.history) - 1
 
-    saturated = (
-        not problem.is_gaussian
-        and multiplier == 0
-        and bool(is_saturated(climber, np.array(loss_at(problem, solution))))
-        and bool(np.any(objective.weights(solution.coef)[solution.coef != 0] < 1e-12))
-    )
+    support = solution.coef.nonzero()[0]
+    free = support[objective.weights(solution.coef)[support] + multiplier < 1e-12]
+    saturated = runs_away(problem, solution, free)
     residual = objective.violation(solution, multiplier)
     result = Result(
         solver, converged, iterations, np.array(history), residual, multiplier > 0, multiplier, saturated
@@ -143,9 +139,11 @@ def _go_to_start(climber: Climber, plan: Plan, settings: Settings) -> np.ndarray
     """Move to the solver's start. If that is a lasso, return its weights."""
     problem, start = climber.problem, settings.start
     if isinstance(start, np.ndarray):
-        climber.go_to(Solution(start * (problem.design.mean_square > 0), climber.null.intercept))
+        climber.go_to(
+            tamed(problem, Solution(start * (problem.design.mean_square > 0), climber.null.intercept))
+        )
     elif start == "lasso" or (settings.solver == "em" and not plan.in_basin):
-        lam = lasso_penalty(plan.objective, climber.null_curvature)
+        lam = lasso_penalty(plan.objective, climber.null_curvature, selected=plan.selection is not None)
         trace(climber, L1(), np.array([lam]), 1.0, settings.tol)
         return lam * problem.penalty_factor
     else:

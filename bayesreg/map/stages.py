@@ -21,13 +21,14 @@ class Stages:
     converged: bool
 
 
-def lasso_penalty(objective: Objective, curvature: float) -> float:
+def lasso_penalty(objective: Objective, curvature: float, selected: bool) -> float:
     """The `lam` of the lasso that begins a local search: the slope at zero, where that means something.
 
-    A narrow spike's slope, or Lp's, would hold every coefficient at zero. Its threshold is used instead.
+    A narrow spike's slope, or Lp's, would hold every coefficient at zero. Its threshold is used instead,
+    as it is for a penalty that was `selected` by where that threshold lies.
     """
     penalty, step = objective.penalty, objective.strength / curvature
-    if isinstance(penalty, Prior) or np.isinf(penalty.slope(0.0)):
+    if selected or isinstance(penalty, Prior) or np.isinf(penalty.slope(0.0)):
         return float(penalty.threshold(step)) * curvature
     return float(np.nan_to_num(penalty.slope(0.0)))
 

@@ -75,7 +75,15 @@ class Penalty(BaseEstimator, ABC):
                 "Give one, or use the prior_ of a fitted estimator."
             )
         self.check()
-        return np.array(list(self.hyperparameters().values()), float)
+        params = np.array(list(self.hyperparameters().values()), float)
+        if not self.formula.__module__.startswith("bayesreg."):
+            with np.errstate(all="ignore"):
+                _, slope, curvature = self.formula(np.geomspace(1e-6, 1e6, 25), params)
+            if np.any(slope < -1e-12) or np.any(curvature > 1e-12):
+                raise ValueError(
+                    f"{type(self).__name__} must be concave and nondecreasing, as the solvers assume."
+                )
+        return params
 
     def hyperparameters(self) -> dict[str, Any]:
         """The parameters of `formula` by name, in its order."""
@@ -94,6 +102,8 @@ class Penalty(BaseEstimator, ABC):
 
     def check(self) -> None:
         """Refuse hyperparameters outside their range."""
+        if not isinstance(self, Prior) and "lam" not in self.hyperparameters():
+            raise TypeError(f"{type(self).__name__} must call its strength lam, which is what a path varies.")
         for name, value in self.hyperparameters().items():
             low, high = self.ranges.get(name, (0.0, np.inf) if name == "lam" else (-np.inf, np.inf))
             if value is None or (name == "lam" and value == 0):
