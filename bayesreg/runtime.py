@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import joblib
@@ -12,12 +14,15 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 
-def progress(total: int, description: str | None) -> tqdm:
+def is_interactive() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+def progress(total: int, description: str | None) -> Any:
     """A bar that appears after a second, in a terminal or a notebook, if it has a description."""
-    interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(
-        total=total, desc=description, delay=1, leave=False, disable=not (interactive and description)
-    )
+    if description and is_interactive():
+        return tqdm(total=total, desc=description, delay=1, leave=False)
+    return nullcontext(SimpleNamespace(update=lambda steps=1: None))  # even a disabled bar slows a small path
 
 
 def cores(n_jobs: int | None) -> int:

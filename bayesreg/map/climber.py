@@ -17,7 +17,7 @@ from bayesreg.map.working_set import WorkingSet
 from bayesreg.priors.prox import thresholds
 from bayesreg.problem import Problem
 
-PATH_TOLERANCE = 2e-4  # violation of optimality, relative to the penalty
+PATH_TOLERANCE = 4e-4  # violation of optimality, relative to the penalty
 MAX_SWEEPS = 100_000  # for one rung
 _BATCH_ENTRIES = 2**23  # of the scores held at once
 _BATCH_RUNGS = 30  # between checks of all the columns: more would leave the check too many to doubt
