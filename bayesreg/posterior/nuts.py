@@ -14,7 +14,7 @@ from bayesreg.posterior.inclusion import included
 from bayesreg.posterior.models import build
 from bayesreg.priors.base import Prior
 from bayesreg.problem import Problem
-from bayesreg.runtime import cores, progress, require_memory
+from bayesreg.runtime import cores, is_interactive, require_memory
 
 
 def sample(
