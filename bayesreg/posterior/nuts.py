@@ -43,7 +43,7 @@ def sample(
         model=build(problem, prior, sigma, np.arange(p), form),
         nuts_sampler="nutpie" if find_spec("nutpie") else "pymc",
         compute_convergence_checks=False,
-        quiet=progress(0, "NUTS").disable,
+        quiet=not is_interactive(),
     )
     groups = _finished(to_groups(idata))
     found = {name: values.to_numpy() for name, values in groups["posterior"].items()}
