@@ -59,9 +59,9 @@ def load(folder, name):
 
 
 def fastest(call, allowance=1.0, most=20):
-    """The least time of several calls, and the last result. A slow call is made only once."""
+    """The least time of several calls, and the last result. A very slow call is made only once."""
     times = []
-    while not times or (sum(times) < allowance and len(times) < most):
+    while not times or (sum(times) < allowance * (8 if len(times) == 1 else 1) and len(times) < most):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

@@ -88,6 +88,7 @@ def violation(X, y, family, penalty, lams, coefs, intercepts):
 
 
 def measure(X, y, task, name, family, data, storage, solver):
+    """The job for the peers, our time, and our coefficients and intercepts."""
     penalty, stored = PENALTIES[name], STORAGE[storage](X)
     top = np.abs((y - y.mean()) @ X).max() / len(y)
     depth = {"tall": 0.003, "mice": 0.15}.get(data, 0.05 if family == "gaussian" else 0.1)
@@ -100,7 +101,7 @@ def measure(X, y, task, name, family, data, storage, solver):
     )
     if task == "path":
         seconds, found = fastest(
-            lambda: br.path(stored, y, penalty, family=family, lams=lams, standardize=False), 2
+            lambda: br.path(stored, y, penalty, family=family, lams=lams, standardize=False), 0.5
         )
         ours = found.coefs, found.intercepts
     else:
@@ -109,12 +110,17 @@ def measure(X, y, task, name, family, data, storage, solver):
             "cv": estimator(penalty, lams=lams, standardize=False),
             "default": estimator(),
         }[task]
-        seconds, found = fastest(lambda: model.fit(stored, y), 2)
+        seconds, found = fastest(lambda: model.fit(stored, y), 0.5)
         ours = found.coef_[None], [found.intercept_]
     job = dict(
         X=X, y=y, task=task, penalty=name, family=family, storage=storage, solver=solver, lams=lams.tolist()
     )
-    peers = ask_peers([job | ({"size": int(np.count_nonzero(ours[0]))} if solver == "foba" else {})])[0]
+    return job | ({"size": int(np.count_nonzero(ours[0]))} if solver == "foba" else {}), seconds, ours
+
+
+def verdict(job, seconds, ours, peers):
+    X, y, family, name, task, lams = (job[key] for key in ("X", "y", "family", "penalty", "task", "lams"))
+    penalty = PENALTIES[name]
     if not peers:
         return f"{seconds * 1e3:9.1f} ms  no peer"
     best = min(peers, key=lambda peer: peers[peer][0])
@@ -133,7 +139,12 @@ def measure(X, y, task, name, family, data, storage, solver):
 if __name__ == "__main__":
     chosen = options(__doc__)
     warnings.filterwarnings("ignore", "The path stops")
-    for row in ROWS:
-        label = " ".join(row).removesuffix(" auto")
-        if chosen.wants(label) and (found := dataset(row[3], row[2], chosen.data)):
-            print(f"{label:42}{measure(*found, *row)}", flush=True)
+    labels = {" ".join(row).removesuffix(" auto"): row for row in ROWS}
+    timed = {
+        label: measure(*found, *row)
+        for label, row in labels.items()
+        if chosen.wants(label) and (found := dataset(row[3], row[2], chosen.data))
+    }
+    answers = ask_peers([job for job, _, _ in timed.values()])  # together, so that the peers load once
+    for (label, result), peers in zip(timed.items(), answers, strict=True):
+        print(f"{label:42}{verdict(*result, peers)}")

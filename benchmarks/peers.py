@@ -32,7 +32,7 @@ X <- matrix(v[1:(n * p)], n); y <- v[n * p + 1:n]; lams <- v[-(1:(n * p + n))]
 if (a[6] == "sparse") X <- Matrix::Matrix(X, sparse = TRUE)
 run <- if (cv) function(...) glmnet::cv.glmnet(..., nfolds = 5) else glmnet::glmnet
 invisible(loadNamespace("glmnet")); times <- c()
-while (sum(times) < 1 && length(times) < 20) {
+while (sum(times) < 0.5 && length(times) < 20) {
   start <- Sys.time()
   fit <- run(X, y, family = a[4], lambda = lams, standardize = FALSE)
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
@@ -178,7 +178,7 @@ if __name__ == "__main__":
         for name, peer in able(job).items():
             if peer is with_skglm:  # leave its compiling out of the time
                 peer(SimpleNamespace(**vars(job) | {"lams": job.lams[:1]}))
-            allowance = 0 if job.solver == "all" else 1
+            allowance = 0 if job.solver == "all" else 0.5
             call = partial(peer, job)
             seconds, (coefs, intercepts) = call() if peer is glmnet else fastest(call, allowance)
             rows = sparse.coo_matrix(np.asarray(coefs, float))  # as lists, which any NumPy can read

@@ -93,7 +93,7 @@ def cores():
     ]:
         X, y, _ = simulate(*shape)
         estimator.fit(X[:, :50], y)
-        one, two = (fastest(lambda: estimator.set_params(n_jobs=jobs).fit(X, y), 8, 2)[0] for jobs in (1, 2))  # noqa: B023
+        one, two = (fastest(lambda: estimator.set_params(n_jobs=jobs).fit(X, y), 2, 2)[0] for jobs in (1, 2))  # noqa: B023
         print(f"{label:10}{one:6.1f} s on one core, {two:6.1f} s on two: {one / two:.2f} x", flush=True)
 
 

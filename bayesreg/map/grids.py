@@ -64,11 +64,10 @@ def default_lams(climber: Climber, penalty: Penalty, strength: float, count: int
     return top * np.geomspace(1, depth ** (1 / power), count)
 
 
-def lead_in(top: float, target: float, convex: bool) -> np.ndarray:
-    """Values from `top` down to just above `target`: close together if the order of entry matters."""
+def lead_in(top: float, target: float) -> np.ndarray:
+    """Values from `top` down to just above `target`, close enough for columns to enter one by one."""
     bottom = max(target, 1e-4 * top)
-    count = int(np.ceil(np.log(max(top / bottom, 1.0)) / (0.35 if convex else 0.1)))
-    return np.geomspace(top, bottom, count, endpoint=False)
+    return np.geomspace(top, bottom, int(np.ceil(10 * np.log(max(top / bottom, 1.0)))), endpoint=False)
 
 
 def approach(climber: Climber, penalty: Penalty, strength: float, tol: float = PATH_TOLERANCE) -> Track:
@@ -80,7 +79,7 @@ def approach(climber: Climber, penalty: Penalty, strength: float, tol: float = P
         )
 
     target = strength if isinstance(penalty, Prior) else penalty.hyperparameters()["lam"]
-    values = lead_in(emptying_value(climber, ladder_at), target, penalty.concavity() == 0)
+    values = lead_in(emptying_value(climber, ladder_at), target)
     climber.restart()
     return follow(climber, ladder_at(np.append(values, target)), tol, lambda track: False)
 

@@ -32,7 +32,7 @@ def find_mode(
         plan = _select(climber, problem, stated, settings, folds)
     else:
         objective = Objective(climber.problem, stated, prepare(climber, stated, settings.sigma)[1])
-        own_start = settings.start is not None or settings.solver in ("em", "foba")
+        own_start = settings.start is not None or settings.solver in ("em", "foba") or stated.concavity() == 0
         plan = Plan(objective, climber.null if own_start else _best_of(climber, objective, []))
     return plan, solve(climber, plan, stated, settings)
 

@@ -180,15 +180,15 @@ def prepare(climber: Climber, penalty: Penalty, sigma: float | None) -> tuple[li
 
 
 def trace(climber: Climber, penalty: Penalty, lams: np.ndarray, strength: float, tol: float) -> Track:
-    """The track along descending `lams`, reached from the empty model if they begin far below it."""
+    """The track along descending `lams`, reached through stronger ones if they are nonconvex."""
     climber.restart()
     ladder = ladder_over(penalty, lams, strength)
-    if climber.headroom(ladder[:1])[0] < 0.8:
+    if ladder.concavity.any() and climber.headroom(ladder[:1])[0] < 0.8:
         if isinstance(penalty, Prior):
             top = max(largest_gradient(climber), 10 * lams[0])
         else:
             top = emptying_value(climber, lambda values: ladder_over(penalty, values, strength))
-        if len(values := lead_in(top, lams[0], not ladder.concavity.any())):
+        if len(values := lead_in(top, lams[0])):
             climber.climb(ladder_over(penalty, values, strength), 10 * tol)
     return follow(climber, ladder, tol)
 
