@@ -43,18 +43,19 @@ def test_two_correlated_columns_match_quadrature(prior, family, n):
     options = {"sample_weight": weights, "offset": offset, "penalty_factor": factor, "family": family}
     found = fit(X, y, prior, 500, 80, 1.0, standardize=False, fit_intercept=False, **options)
 
-    nodes = 0.02 * np.sinh(np.linspace(-7.5, 7.5, 200))  # fine near the kink, and far into the tails
+    nodes = 0.02 * np.sinh(np.linspace(-13, 13, 350))  # fine near the kink, and far into the tails
     grid = np.stack(np.meshgrid(nodes, nodes, indexing="ij"), axis=-1)  # of the coefficients times `factor`
     eta = grid / factor @ X.T + offset
     cumulant = {
         "gaussian": lambda: eta**2 / 2,
         "binomial": lambda: np.logaddexp(0, eta),
-        "poisson": lambda: np.exp(eta),
+        "poisson": lambda: np.exp(np.minimum(eta, 500)),
     }
     prior_mass = prior.logpdf(nodes) + np.log(np.gradient(nodes))
     mass = special.softmax((y * eta - cumulant[family]()) @ weights + np.add.outer(prior_mass, prior_mass))
-    assert_means(found.coef, np.tensordot(mass, grid, 2))
-    assert_means(np.abs(found.coef), np.tensordot(mass, np.abs(grid), 2))
+    # Nine labels are separable, so a heavy tail has no variance. A bounded function of it does.
+    for function in np.tanh, lambda coef: np.tanh(np.abs(coef)):
+        assert_means(function(found.coef), np.tensordot(mass, function(grid), 2))
     if isinstance(prior, br.SpikeSlabLasso):
         error = standard_error(prior.inclusion_prob(found.coef))
         assert np.all(
