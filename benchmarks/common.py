@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy import signal, sparse, special
 
+TIME_LIMIT = float(os.environ.get("PEER_SECONDS", 120))  # for one peer on one job
 MEANS = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
 STORAGE = {
     "F": np.asfortranarray,

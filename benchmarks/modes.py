@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import bayesreg as br
-from benchmarks.common import MEANS, STORAGE, ask_peers, fastest, load, options, simulate
+from benchmarks.common import MEANS, STORAGE, TIME_LIMIT, ask_peers, fastest, load, options, simulate
 
 SHAPES = {
     "small": dict(n=120, p=800, k=8),
@@ -123,7 +123,9 @@ def verdict(job, seconds, ours, peers):
     penalty = PENALTIES[name]
     if not peers:
         return f"{seconds * 1e3:9.1f} ms  no peer"
-    best = min(peers, key=lambda peer: peers[peer][0])
+    if not any(peers.values()):
+        return f"{seconds * 1e3:9.1f} ms  every peer took over {TIME_LIMIT:g} s"
+    best = min(filter(peers.get, peers), key=lambda peer: peers[peer][0])
     theirs = sparse.coo_array(*peers[best][1]).toarray(), peers[best][2]
     accuracy = ""
     if name == "L0":

@@ -1,15 +1,17 @@
 """Runs the peers, in their own environment, at their default tolerances. `common.ask_peers` calls it.
 
 A job has X, y, storage, family, penalty, lams, task and solver. Each peer that can do it returns
-coefficients and intercepts, a row for each penalty.
+coefficients and intercepts, a row for each penalty; or None if it runs out of time.
 """
 
+import multiprocessing
 import pickle
 import shutil
 import subprocess
 import sys
 import tempfile
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,7 +25,7 @@ import skglm
 from scipy import sparse
 from sklearn import linear_model
 
-from benchmarks.common import STORAGE, fastest
+from benchmarks.common import STORAGE, TIME_LIMIT, fastest
 
 GLMNET = """
 a <- commandArgs(TRUE); n <- as.integer(a[2]); p <- as.integer(a[3]); cv <- a[5] == "cv"
@@ -165,6 +167,15 @@ def able(job):
     return {name: peer for name, (peer, can) in conditions.items() if can}
 
 
+def measure_current():
+    """Time `peer` on `job`. A forked child inherits both, and can be abandoned if it stalls."""
+    call, allowance = partial(peer, job), 0 if job.solver == "all" else 0.3
+    seconds, (coefs, intercepts) = call() if peer is glmnet else fastest(call, allowance)
+    rows = sparse.coo_matrix(np.asarray(coefs, float))  # as lists, which any NumPy can read
+    entries = rows.data.tolist(), (rows.row.tolist(), rows.col.tolist())
+    return float(seconds), (entries, rows.shape), np.asarray(intercepts, float).tolist()
+
+
 if __name__ == "__main__":
     import skglm.experimental
 
@@ -178,10 +189,7 @@ if __name__ == "__main__":
         for name, peer in able(job).items():
             if peer is with_skglm:  # leave its compiling out of the time
                 peer(SimpleNamespace(**vars(job) | {"lams": job.lams[:1]}))
-            allowance = 0 if job.solver == "all" else 0.5
-            call = partial(peer, job)
-            seconds, (coefs, intercepts) = call() if peer is glmnet else fastest(call, allowance)
-            rows = sparse.coo_matrix(np.asarray(coefs, float))  # as lists, which any NumPy can read
-            entries = rows.data.tolist(), (rows.row.tolist(), rows.col.tolist())
-            answers[-1][name] = float(seconds), (entries, rows.shape), np.asarray(intercepts, float).tolist()
+            answers[-1][name] = None
+            with suppress(multiprocessing.TimeoutError), multiprocessing.get_context("fork").Pool(1) as pool:
+                answers[-1][name] = pool.apply_async(measure_current).get(TIME_LIMIT)
     exchange.write_bytes(pickle.dumps(answers))

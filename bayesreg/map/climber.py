@@ -21,7 +21,7 @@ PATH_TOLERANCE = 4e-4  # violation of optimality, relative to the penalty
 MAX_SWEEPS = 100_000  # for one rung
 _BATCH_ENTRIES = 2**23  # of the scores held at once
 _BATCH_RUNGS = 30  # between checks of all the columns: more would leave the check too many to doubt
-_CACHED_ENTRIES = 400_000  # of X that join the working set at once. An X this small is its own working set
+CACHED_ENTRIES = 400_000  # of X that join the working set at once. An X this small is its own working set
 _JOIN, _STAY = 0.7, 0.5  # the share of its gate that a column's gradient must be expected to reach
 
 
@@ -94,7 +94,7 @@ class Climber:
         self._coef[~eligible] = 0.0
         forecast = Forecast(self._known[1], rungs.gates, features, eligible)
         n_eligible = np.count_nonzero(eligible)
-        whole = n_eligible * design.entries_per_column <= _CACHED_ENTRIES
+        whole = n_eligible * design.entries_per_column <= CACHED_ENTRIES
         if whole:
             members.become(self._order[eligible[self._order]])
         longest = _BATCH_RUNGS
@@ -193,7 +193,7 @@ class Climber:
     def _choose(self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool) -> np.ndarray:
         """The next working set: the columns in use, and those nearest to their gates, the nearest first."""
         index, design = self._members.index, self.problem.design
-        room = int(max(_CACHED_ENTRIES / design.entries_per_column, 64) + np.count_nonzero(needed))
+        room = int(max(CACHED_ENTRIES / design.entries_per_column, 64) + np.count_nonzero(needed))
         urgent = urgent[:room]
         nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
         nearness[needed] = np.inf

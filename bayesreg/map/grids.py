@@ -64,10 +64,11 @@ def default_lams(climber: Climber, penalty: Penalty, strength: float, count: int
     return top * np.geomspace(1, depth ** (1 / power), count)
 
 
-def lead_in(top: float, target: float) -> np.ndarray:
-    """Values from `top` down to just above `target`, close enough for columns to enter one by one."""
+def lead_in(top: float, target: float, convex: bool = False) -> np.ndarray:
+    """Values from `top` down to just above `target`: close together if the order of entry matters."""
     bottom = max(target, 1e-4 * top)
-    return np.geomspace(top, bottom, int(np.ceil(10 * np.log(max(top / bottom, 1.0)))), endpoint=False)
+    count = int(np.ceil((3 if convex else 10) * np.log(max(top / bottom, 1.0))))
+    return np.geomspace(top, bottom, count, endpoint=False)
 
 
 def approach(climber: Climber, penalty: Penalty, strength: float, tol: float = PATH_TOLERANCE) -> Track:
@@ -79,7 +80,7 @@ def approach(climber: Climber, penalty: Penalty, strength: float, tol: float = P
         )
 
     target = strength if isinstance(penalty, Prior) else penalty.hyperparameters()["lam"]
-    values = lead_in(emptying_value(climber, ladder_at), target)
+    values = lead_in(emptying_value(climber, ladder_at), target, penalty.concavity() == 0)
     climber.restart()
     return follow(climber, ladder_at(np.append(values, target)), tol, lambda track: False)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesreg.map.climber import Climber
+from bayesreg.map.climber import CACHED_ENTRIES, Climber
 from bayesreg.map.grids import ROUGH, approach, at_lam, default_lams, ladder_over
 from bayesreg.map.hyper import dial
 from bayesreg.map.ladder import Solution
@@ -32,7 +32,9 @@ def find_mode(
         plan = _select(climber, problem, stated, settings, folds)
     else:
         objective = Objective(climber.problem, stated, prepare(climber, stated, settings.sigma)[1])
-        own_start = settings.start is not None or settings.solver in ("em", "foba") or stated.concavity() == 0
+        # The lasso has one mode, and on a large X a path to it would cost more passes than it saves.
+        direct = stated.concavity() == 0 and problem.design.X.size > CACHED_ENTRIES
+        own_start = direct or settings.start is not None or settings.solver in ("em", "foba")
         plan = Plan(objective, climber.null if own_start else _best_of(climber, objective, []))
     return plan, solve(climber, plan, stated, settings)
 
