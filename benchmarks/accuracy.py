@@ -100,7 +100,7 @@ if __name__ == "__main__":
             means = compare(name, cases, kinds)
             best = min(loss for method, (loss, _) in means.items() if method not in kinds)
             cells = [
-                f"{method} {loss / best:.2f}" + f" ({errors:.1f})" * (errors >= 0)
+                f"{method} {loss / best:.2f}" + f" ({errors:.1f})" * bool(errors >= 0)
                 for method, (loss, errors) in means.items()
             ]
             print(f"{name:15}best peer's loss {best:<9.3g}", *cells, sep=" | ", flush=True)
