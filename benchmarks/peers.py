@@ -49,7 +49,9 @@ def glmnet(job):
         script.write_text(GLMNET)
         np.concatenate([job.dense.ravel(order="F"), job.y, job.lams]).tofile(exchange)
         arguments = [*job.dense.shape, job.family, job.task, job.storage]
-        subprocess.run(["Rscript", script, exchange, *map(str, arguments)], check=True)
+        subprocess.run(
+            ["Rscript", script, exchange, *map(str, arguments)], check=True, timeout=0.9 * TIME_LIMIT
+        )
         found = np.fromfile(exchange)
     rows = found[1:].reshape(-1, job.dense.shape[1] + 1)
     return found[0], (rows[:, 1:], rows[:, 0])
@@ -188,8 +190,12 @@ if __name__ == "__main__":
         answers.append({})
         for name, peer in able(job).items():
             if peer is with_skglm:  # leave its compiling out of the time
-                peer(SimpleNamespace(**vars(job) | {"lams": job.lams[:1]}))
+                corner = {"X": STORAGE[job.storage](job.dense[:, :20]), "lams": job.lams[:2]}
+                peer(SimpleNamespace(**vars(job) | corner))
             answers[-1][name] = None
-            with suppress(multiprocessing.TimeoutError), multiprocessing.get_context("fork").Pool(1) as pool:
+            with (
+                suppress(multiprocessing.TimeoutError, subprocess.TimeoutExpired),
+                multiprocessing.get_context("fork").Pool(1) as pool,
+            ):
                 answers[-1][name] = pool.apply_async(measure_current).get(TIME_LIMIT)
     exchange.write_bytes(pickle.dumps(answers))
