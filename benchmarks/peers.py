@@ -132,11 +132,22 @@ def tuned_scikit_learn(job):
 
 
 def tuned_picasso_mcp(job):
-    solver = pycasso.Solver(job.X, job.y, (60, 0.03), job.family, "mcp")
-    solver.train()
-    fit, found = solver.coef(), solver.cross_validate(nfolds=5)
-    best = int(np.argmin(np.abs(solver.lambdas - found["lambda_min"])))
-    return fit["beta"][best : best + 1], fit["intercept"][best : best + 1]
+    """Five-fold cross-validation. picasso's own refuses folds whose paths stop at different places."""
+
+    def path(rows, lams):
+        solver = pycasso.Solver(job.X[rows], job.y[rows], lams, job.family, "mcp")
+        solver.train()
+        return solver.lambdas, solver.coef()["beta"], solver.coef()["intercept"]
+
+    folds, losses = np.arange(len(job.y)) % 5, []
+    lams, coefs, intercepts = path(folds >= 0, (60, 0.03))
+    for fold in range(5):
+        _, slopes, levels = path(folds != fold, lams)
+        eta, y = job.X[folds == fold] @ slopes.T + levels, job.y[folds == fold, None]
+        cumulant = {"gaussian": eta**2 / 2, "binomial": np.logaddexp(0, eta), "poisson": np.exp(eta)}
+        losses.append(np.sum(cumulant[job.family] - y * eta, axis=0))
+    best = np.argmin(sum(loss[: min(map(len, [coefs, *losses]))] for loss in losses))
+    return coefs[best : best + 1], intercepts[best : best + 1]
 
 
 def able(job):
