@@ -51,7 +51,8 @@ def _recorrelate(
     """
     scatter, dof = target.scatter, target.dof
     unit = 1 / np.sqrt(covariance[j, j] * covariance[k, k])
-    trace, cross = scatter[j, j] / covariance[j, j] + scatter[k, k] / covariance[k, k], scatter[j, k] * unit
+    trace = scatter[j, j] / covariance[j, j] + scatter[k, k] / covariance[k, k]
+    cross = scatter[j, k] * unit
     old_rho, rho = covariance[j, k] * unit, 2 * cross / trace
     old, center = -old_rho / (1 - old_rho**2), -rho / (1 - rho**2)
     center_d, _ = _pair_density(center, dof, trace, cross)
@@ -62,10 +63,8 @@ def _recorrelate(
     gradient = (slope + curvature * at_center / unit) / unit
     entry, _ = draw_entry(rng, gradient, curvature / unit**2, target.stretch[j, k], rates, heights, scratch)
     new = old + (entry - precision[j, k]) / unit
-    (old_d, old_density), (new_d, new_density) = (
-        _pair_density(old, dof, trace, cross),
-        _pair_density(new, dof, trace, cross),
-    )
+    old_d, old_density = _pair_density(old, dof, trace, cross)
+    new_d, new_density = _pair_density(new, dof, trace, cross)
     approximate = (new - old) * (slope - curvature * ((new + old) / 2 - center))
     if not rng.standard_exponential() > approximate - new_density + old_density:
         return
@@ -74,7 +73,8 @@ def _recorrelate(
     precision[j, j] += (new_d - old_d) / covariance[j, j]
     precision[k, k] += (new_d - old_d) / covariance[k, k]
     # Every node keeps its regression on the pair, whose covariance alone has changed.
-    change, on_j, on_k = (-new / new_d - old_rho) / unit, lines[0], lines[1]
+    change = (-new / new_d - old_rho) / unit
+    on_j, on_k = lines[0], lines[1]
     for i in range(len(covariance)):
         on_j[i] = old_d * covariance[j, i] / covariance[j, j] + old * unit * covariance[k, i]
         on_k[i] = old_d * covariance[k, i] / covariance[k, k] + old * unit * covariance[j, i]

@@ -20,7 +20,8 @@ class BoundedLasso:
         self.multiplier = np.zeros_like(self.units)
 
     def __call__(self, sample: np.ndarray, weights: np.ndarray, start: Solution, tol: float) -> Solution:
-        found, ahead, momentum, settled = start, self.multiplier, 0, False
+        found = start
+        ahead, momentum = self.multiplier, 0
         for _ in range(_MAX_ROUNDS):
             found = graphical_lasso(sample + ahead, weights, found, tol / 10)
             values, vectors = np.linalg.eigh((found.covariance - ahead) * self.units)
@@ -36,6 +37,5 @@ class BoundedLasso:
                 ahead, momentum = self.multiplier, 0
         excess = max(np.linalg.eigvalsh(found.precision / self.units)[-1], 1.0)  # within tol of 1
         log_det = found.log_det - len(sample) * np.log(excess)
-        return Solution(
-            found.precision / excess, found.covariance * excess, log_det, found.converged and settled
-        )
+        converged = found.converged and settled
+        return Solution(found.precision / excess, found.covariance * excess, log_det, converged)

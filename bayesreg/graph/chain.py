@@ -14,7 +14,7 @@ from numpy.random import Generator
 from bayesreg.graph.block_moves import update_blocks
 from bayesreg.graph.column_moves import update_columns
 from bayesreg.graph.lasso import empty_graph, graphical_lasso, invert, log_det
-from bayesreg.graph.neighbours import neighbourhoods
+from bayesreg.graph.mode import first_guess
 from bayesreg.graph.problem import GraphProblem, to_matrix, to_pairs
 from bayesreg.graph.target import Target
 from bayesreg.posterior.draws import Draws
@@ -44,7 +44,7 @@ def with_spike(problem: GraphProblem, prior: Prior) -> Prior:
 
 def hyperpriors(problem: GraphProblem, prior: Prior) -> Hyperpriors:
     """The priors on whatever `prior` leaves unset, for the sampler and for PyMC."""
-    stretch, count = problem.typical_stretch, int(np.count_nonzero(problem.factor))
+    stretch, count = problem.typical_stretch, problem.n_shrunk
     error = stretch / np.sqrt(problem.dof)
     priors = Hyperpriors.from_sizes(
         prior, count=count, n_obs=problem.dof, spread=_SPREAD * stretch, error=error
@@ -57,7 +57,8 @@ def hyperpriors(problem: GraphProblem, prior: Prior) -> Hyperpriors:
 
 def sample(problem: GraphProblem, prior: Prior, **options: Any) -> Draws:
     """Draws of the pairs, as the prior sees them, followed by the diagonal. Options are `run_chains`'s."""
-    priors, order = hyperpriors(problem, prior), _order(problem.factor, problem.n_nodes)
+    priors = hyperpriors(problem, prior)
+    order = _order(problem.factor, problem.n_nodes)
     return run_chains(partial(_start, problem, priors), priors, order, len(order), **options)
 
 
@@ -75,14 +76,12 @@ class Chain:
         self.entries, self.mirrored = (rows * p + columns)[order], (columns * p + rows)[order]
         self.n_shrunk = int(np.count_nonzero(stretch))
         self.units = np.append(stretch[stretch > 0], np.ones(len(order) - self.n_shrunk))
-        self.state = make_state(
-            rng, self.law, hyper, precision.take(self.entries) * self.units, self.n_shrunk
-        )
-        self.interest = np.abs(precision.take(self.entries[: self.n_shrunk]))
+        entries = precision.take(self.entries)
+        self.state = make_state(rng, self.law, hyper, entries * self.units, self.n_shrunk)
+        self.interest = np.abs(entries[: self.n_shrunk])
         self.replan()
-        self.seconds = (
-            2e-4 + 5e-6 * p + p**2 * (1e-7 + 3e-8 * len(self.law.nodes)) + 1e-9 * p**3
-        )  # reckoned, for a step
+        # How long a step is reckoned to take.
+        self.seconds = 2e-4 + 5e-6 * p + p**2 * (1e-7 + 3e-8 * len(self.law.nodes)) + 1e-9 * p**3
 
     def fork(self) -> Self:
         """A chain with the same future, which shares only what never changes."""
@@ -132,15 +131,17 @@ class Chain:
         """Stretch the scale along with the small entries, which pin it. Metropolis, at three paces."""
         state, direction = self.state, np.zeros_like(self.precision)
         direction.flat[self.entries] = direction.flat[self.mirrored] = state.dense / self.units
-        current, total = self._log_likelihood(self.precision) + log_prior(self.law, state), 1.0
+        current = self._log_likelihood(self.precision) + log_prior(self.law, state)
+        stretched = 1.0
         for pace in (1.0, 0.3, 0.1):
             factor = np.exp(pace * self.rng.standard_normal())
             trial = state._replace(dense=state.dense * factor, hyper=state.hyper.copy())
             trial.hyper[SCALE] *= factor
-            precision = self.precision + total * (factor - 1) * direction
+            precision = self.precision + stretched * (factor - 1) * direction
             proposed = self._log_likelihood(precision) + log_prior(self.law, trial)
             if self.rng.standard_exponential() > current - proposed - self.n_shrunk * np.log(factor):
-                state, self.precision, current, total = trial, precision, proposed, total * factor
+                state, self.precision, current = trial, precision, proposed
+                stretched *= factor
         self.state = state
 
     def _log_likelihood(self, precision: np.ndarray) -> float:
@@ -170,8 +171,9 @@ def _target(problem: GraphProblem) -> Target:
 
 def _start(problem: GraphProblem, priors: Hyperpriors, seeds: list[np.random.SeedSequence]) -> list[Chain]:
     """Chains that start apart: from the evident edges, plus a lasso's at a random penalty."""
-    rows, sample, chains = neighbourhoods(problem), problem.sample, []
-    target, doubtful = _target(problem), (rows == 0) & (rows.T == 0)
+    sample, target = problem.sample, _target(problem)
+    doubtful = to_matrix(first_guess(problem)) == 0
+    chains = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
         weights = problem.noise_level * np.where(doubtful, rng.uniform(0.7, 3.0), rng.uniform(0.0, 0.2))

@@ -54,7 +54,8 @@ def update_columns(
         _exchange_twins(rng, target, j, column, covariance, product)
 
         gamma = rng.standard_gamma(target.dof / 2 + 1) * 2 / scatter[j]
-        column[j], product[j], diagonal = 0.0, -1.0, gamma
+        column[j], product[j] = 0.0, -1.0
+        diagonal = gamma
         for k in range(p):
             diagonal += column[k] * product[k]
             precision[k, j] = column[k]
@@ -82,7 +83,9 @@ def _draw_with_help(
     Among collinear nodes no entry can move alone. Metropolis corrects for the helpers' priors, and refuses
     to let one become small, since the move back would then go another way.
     """
-    scatter, stretch, large, size = target.scatter[j], target.stretch[j], 1 / np.sqrt(target.dof), 0
+    scatter, stretch = target.scatter[j], target.stretch[j]
+    large = 1 / np.sqrt(target.dof)
+    size = 0
     for a in range(len(column)):
         helpers[size] = a
         size += (abs(column[a]) > large) & (a != j) & (a != k)
@@ -92,10 +95,8 @@ def _draw_with_help(
     variance, slope = gram[k, k], -scatter[j] * product[k] - scatter[k]
     for seat in range(size):
         a, share = helpers[seat], system[seat, size]
-        variance, slope = (
-            variance - share * gram[k, a],
-            slope + share * (scatter[j] * product[a] + scatter[a]),
-        )
+        variance -= share * gram[k, a]
+        slope += share * (scatter[j] * product[a] + scatter[a])
     if not variance > 1e-12 * gram[k, k]:
         return
 
@@ -107,15 +108,13 @@ def _draw_with_help(
         moved = abs(column[a] - step * system[seat, size])
         if moved <= large:
             return
-        log_ratio += log_density(moved * stretch[a], rates, heights) - log_density(
-            abs(column[a]) * stretch[a], rates, heights
-        )
+        before = log_density(abs(column[a]) * stretch[a], rates, heights)
+        log_ratio += log_density(moved * stretch[a], rates, heights) - before
     if rng.standard_exponential() > -log_ratio:
         _set_entry(k, new, column, gram, product)
         for seat in range(size):
-            _set_entry(
-                helpers[seat], column[helpers[seat]] - step * system[seat, size], column, gram, product
-            )
+            a = helpers[seat]
+            _set_entry(a, column[a] - step * system[seat, size], column, gram, product)
 
 
 @leaf_kernel
@@ -146,9 +145,8 @@ def _exchange_twins(
         ratio = np.copysign(stretch[b] / stretch[a], target.scatter[a, b])
         new_a, new_b = column[b] * ratio, column[a] / ratio
         da, db = new_a - column[a], new_b - column[b]
-        square = da * (2 * product[a] + da * gram[a, a] + 2 * db * gram[a, b]) + db * (
-            2 * product[b] + db * gram[b, b]
-        )
+        square = da * (2 * product[a] + da * gram[a, a] + 2 * db * gram[a, b])
+        square += db * (2 * product[b] + db * gram[b, b])
         if rng.standard_exponential() > da * scatter[a] + db * scatter[b] + scatter[j] * square / 2:
             _set_entry(a, new_a, column, gram, product)
             _set_entry(b, new_b, column, gram, product)

@@ -47,7 +47,7 @@ def from_rows(X: Any, sample_weight: Any, centered: bool) -> Correlations:
     _require_variation(varies)
     size = np.sqrt(design.mean_square)  # 1, unless the mean is taken to be zero
     sd = np.divide(size, design.inverse_scale, out=np.zeros(len(varies)), where=varies)
-    correlation = _tidy(design.rescaled(1 / np.where(varies, size, 1.0)).gram(np.flatnonzero(varies)))
+    correlation = _symmetrized(design.rescaled(1 / np.where(varies, size, 1.0)).gram(np.flatnonzero(varies)))
     return Correlations(design.center, sd, correlation, float(weights.sum()), centered)
 
 
@@ -67,7 +67,7 @@ def from_covariance(covariance: Any, n_obs: float, mean: Any, centered: bool) ->
     if np.abs(correlation - correlation.T).max() > _ROUNDING:
         raise ValueError("covariance is not symmetric. To fit rows of data, call fit.")
     mean = np.zeros(len(sd)) if mean is None else inputs.as_vector(mean, "mean", len(sd), of="columns")
-    return Correlations(mean, sd, _semidefinite(_tidy(correlation)), float(n_obs), centered)
+    return Correlations(mean, sd, _semidefinite(_symmetrized(correlation)), float(n_obs), centered)
 
 
 def as_square(values: Any, name: str) -> np.ndarray:
@@ -106,10 +106,11 @@ def _semidefinite(correlation: np.ndarray) -> np.ndarray:
             "Compute every entry from the same rows, or set its negative eigenvalues to zero."
         )
     repaired = (vectors * np.maximum(values, 0)) @ vectors.T
-    return _tidy(repaired / np.sqrt(np.outer(np.diag(repaired), np.diag(repaired))))
+    return _symmetrized(repaired / np.sqrt(np.outer(np.diag(repaired), np.diag(repaired))))
 
 
-def _tidy(correlation: np.ndarray) -> np.ndarray:
+def _symmetrized(correlation: np.ndarray) -> np.ndarray:
+    """Exactly symmetric, with a diagonal of exactly 1."""
     symmetric = np.add(correlation, correlation.T, order="C")
     symmetric /= 2
     np.fill_diagonal(symmetric, 1.0)
@@ -122,8 +123,5 @@ def _require_variation(varies: np.ndarray) -> None:
 
 
 def _require_memory(n_columns: int) -> None:
-    require_memory(
-        8.0 * _MATRICES * n_columns**2,
-        f"A graph on {n_columns:,} columns",
-        "Keep fewer columns of X, such as those that vary most.",
-    )
+    remedy = "Keep fewer columns of X, such as those that vary most."
+    require_memory(8.0 * _MATRICES * n_columns**2, f"A graph on {n_columns:,} columns", remedy)

@@ -29,17 +29,18 @@ class Fold(NamedTuple):
 
 def make_folds(problem: GraphProblem, count: int, seed: int = 0) -> list[Fold]:
     """The first `count` of five folds."""
-    root, rng = _root(problem.covariance), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    root = _root(problem.covariance)
     rows = max(round(problem.dof), len(root))
     sizes = [(rows + fold) // N_FOLDS for fold in range(N_FOLDS)]
     parts = [_noise(rng, size, len(root)) for size in sizes]
-    rotation = solve_triangular(
-        np.linalg.cholesky(sum(part.T @ part for part in parts)), root, trans="T", lower=True
-    )
+    noise_root = np.linalg.cholesky(sum(part.T @ part for part in parts))
+    rotation = solve_triangular(noise_root, root, trans="T", lower=True)
     folds = []
     for size, part in zip(sizes[:count], parts, strict=False):
-        share, held_out = size / rows, part @ rotation
-        held_out = held_out.T @ held_out
+        share = size / rows
+        rotated = part @ rotation
+        held_out = rotated.T @ rotated
         train = problem.with_data((problem.covariance - held_out) / (1 - share), problem.dof * (1 - share))
         folds.append(Fold(train, problem.dof * held_out, problem.dof * share))
     return folds

@@ -51,7 +51,8 @@ def graphical_lasso(sample: np.ndarray, weights: np.ndarray, start: Solution, to
         block = np.ix_(nodes, nodes)
         part = _solve(sample[block], weights[block], start.precision[block], start.covariance[block], tol)
         precision[block], covariance[block] = part.precision, part.covariance
-        total, converged = total + part.log_det, converged and part.converged
+        total += part.log_det
+        converged = converged and part.converged
     return Solution(precision, covariance, total, converged)
 
 
@@ -108,16 +109,21 @@ def _solve(
     regressions, dual = np.empty_like(sample), np.empty_like(sample)  # row j predicts node j from the others
     steps = np.empty((_MEMORY[1], *sample.shape), np.float32)
     _start(sample, weights, precision, covariance, dual, regressions, False)
-    target, change, care, count = tol, 0.1, 0.05, 0
+    n_steps = 0
+    target = tol  # for a sweep's largest change, below which optimality is worth checking
+    change, care = 0.1, 0.05  # each lasso is solved to `care` times the last sweep's `change`
     for done in range(_MAX_SWEEPS):
-        if count == _MEMORY[done > 16]:
-            dual, count = _extrapolate(sample, weights, dual, steps[:count]), 0
-        accuracy = care * max(change, target)  # of each lasso: the sweeps' own progress, and somewhat more
-        step, count = steps[count], count + 1
+        if n_steps == _MEMORY[done > 16]:
+            dual = _extrapolate(sample, weights, dual, steps[:n_steps])
+            n_steps = 0
+        accuracy = care * max(change, target)
+        step = steps[n_steps]
+        n_steps += 1
         if not _sweep(sample, weights, dual, regressions, accuracy, step):
             # The start was too far outside the constraints, or a lasso too rough.
             _start(sample, weights, precision, covariance, dual, regressions, True)
-            change, care, count = 0.1, care / 3, 0
+            change, care = 0.1, care / 3
+            n_steps = 0
         elif (change := float(max(step.max(), -step.min()))) <= target and accuracy <= target:
             found = _precision(dual, regressions)
             inverted = invert(found)
@@ -176,7 +182,8 @@ def _extrapolate(sample: np.ndarray, weights: np.ndarray, dual: np.ndarray, step
 
 def _salvage(precision: np.ndarray) -> Solution:
     """An unfinished estimate, with its diagonal raised as far as is needed to make it definite."""
-    precision, raised = np.nan_to_num(precision, posinf=0.0, neginf=0.0), 1e-9
+    precision = np.nan_to_num(precision, posinf=0.0, neginf=0.0)
+    raised = 1e-9
     while (inverted := invert(precision)) is None:
         np.fill_diagonal(precision, np.maximum(np.diag(precision), 1.0) * (1 + raised))
         raised *= 10
@@ -260,12 +267,8 @@ def _predict(dual: np.ndarray, coef: np.ndarray, active: np.ndarray, column: np.
         column[i] = 0.0
     last = len(active) - 1
     for a in range(0, last + 1, 4):
-        k0, k1, k2, k3 = (
-            active[a],
-            active[min(a + 1, last)],
-            active[min(a + 2, last)],
-            active[min(a + 3, last)],
-        )
+        k0, k1 = active[a], active[min(a + 1, last)]
+        k2, k3 = active[min(a + 2, last)], active[min(a + 3, last)]
         c0, c1, c2, c3 = coef[k0], coef[k1] * (k1 != k0), coef[k2] * (k2 != k1), coef[k3] * (k3 != k2)
         row0, row1, row2, row3 = dual[k0], dual[k1], dual[k2], dual[k3]
         for i in range(len(column)):

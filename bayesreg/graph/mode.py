@@ -41,11 +41,13 @@ def climb(
     problem: GraphProblem, prior: Penalty, sizes: np.ndarray, solution: Solution, tol: float, max_iter: int
 ) -> Mode:
     """EM, with its first E-step at the given `sizes` of the pairs and its first M-step from `solution`."""
-    sample, tol = problem.sample, min(tol, 0.02 * problem.noise_level)
+    sample = problem.sample
+    tol = min(tol, 0.02 * problem.noise_level)
     bounded = None if problem.radius is None else BoundedLasso(problem.spread, problem.radius)
     penalty = address(prior.formula), prior.params(), strength(problem, prior)
     tangent = partial(_tangent, *penalty, problem.factor, problem.stretch)
-    latest, failures = tangent(sizes)[0], 0
+    latest, _ = tangent(sizes)
+    failures = 0
 
     def maximize(weights: np.ndarray) -> None:
         nonlocal solution, failures
@@ -54,11 +56,11 @@ def climb(
 
     def expect() -> tuple[np.ndarray, float]:
         nonlocal latest
-        previous, (latest, total) = latest, tangent(to_pairs(solution.precision))
+        previous = latest
+        latest, total_penalty = tangent(to_pairs(solution.precision))
+        loss = (np.vdot(sample, solution.precision) - solution.log_det) / 2
         # Unchanged weights end the loop, as is best once the M-step has stalled three times running.
-        return previous if failures == 3 else latest, (
-            np.vdot(sample, solution.precision) - solution.log_det
-        ) / 2 + total
+        return (previous if failures == 3 else latest), loss + total_penalty
 
     objectives, converged = expectation_maximization(latest, maximize, expect, tol / 2, max_iter)
     pressure = 0.0 if bounded is None else bounded.multiplier
@@ -94,10 +96,8 @@ def threshold(problem: GraphProblem, prior: Penalty) -> float:
 
 def is_sharp(problem: GraphProblem, prior: Penalty) -> bool:
     """Whether edges enter by a jump, which EM cannot make. They must then be there from the start."""
-    return (
-        threshold(problem, prior)
-        < 0.9 * strength(problem, prior) * prior.slope(0.0) * problem.typical_stretch
-    )
+    slope_at_zero = strength(problem, prior) * prior.slope(0.0) * problem.typical_stretch
+    return threshold(problem, prior) < 0.9 * slope_at_zero
 
 
 @kernel
@@ -110,10 +110,12 @@ def _tangent(
     entries: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     """The lasso weight of each pair, and the total penalty."""
-    weights, total, at_zero = np.zeros(len(entries)), 0.0, evaluate(formula, 0.0, params)
+    at_zero = evaluate(formula, 0.0, params)
+    weights, total = np.zeros(len(entries)), 0.0
     for pair in range(len(entries)):
         if factor[pair] > 0:
             size = abs(entries[pair]) * stretch[pair]
             value, slope, _ = evaluate(formula, size, params) if size else at_zero
-            weights[pair], total = scale * factor[pair] * stretch[pair] * slope, total + factor[pair] * value
+            weights[pair] = scale * factor[pair] * stretch[pair] * slope
+            total += factor[pair] * value
     return weights, scale * total

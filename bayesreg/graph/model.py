@@ -39,14 +39,14 @@ def graph_model(
 
 def build(problem: GraphProblem, prior: Prior, sd: np.ndarray, names: np.ndarray) -> pm.Model:
     """The model of a validated problem, whose nodes have these standard deviations and names."""
-    pair_units, (rows, columns) = to_pairs(np.outer(sd, sd)), np.triu_indices(len(sd), 1)
+    pair_units = to_pairs(np.outer(sd, sd))
     with pm.Model(coords={"node": names, "edge": pair_names(names)}) as model:
         prior = prior.replace(**hyperpriors(problem, prior).to_pymc())
         factor = problem.factor * problem.stretch * pair_units
         pairs = prior.to_pymc("precision", dims="edge", penalty_factor=factor)
         diagonal = pm.Exponential("diagonal", problem.diagonal_rate * sd**2, dims="node", initval=1 / sd**2)
 
-        upper = pt.zeros((len(sd), len(sd)))[rows, columns].set(pairs * pair_units)
+        upper = pt.zeros((len(sd), len(sd)))[np.triu_indices(len(sd), 1)].set(pairs * pair_units)
         standardized = upper + upper.T + pt.diag(diagonal * sd**2)
         values: Any = pt.linalg.eigh(standardized)[0]
         fit = pt.log(abs(values)).sum() - (problem.covariance * standardized).sum()

@@ -55,7 +55,8 @@ def _stepwise(sample: np.ndarray, dof: float, bars: np.ndarray, limit: int, j: i
             members[size - 1] = best = _best_newcomer(j, dof, bars, variance, covariance)
             if best >= 0:
                 _project(sample, j, members, size - 1, basis, variance, covariance)
-            size, settled = size - (best < 0), settled + 1 if best == oldest else 0
+            size -= best < 0
+            settled = settled + 1 if best == oldest else 0
         else:
             break
 

@@ -42,6 +42,10 @@ class GraphProblem:
         return len(self.covariance)
 
     @property
+    def n_shrunk(self) -> int:
+        return int(np.count_nonzero(self.factor))
+
+    @property
     def sample(self) -> np.ndarray:
         """The covariance with the prior on the diagonal folded in, where it acts as a ridge."""
         if not self.diagonal_rate:
@@ -80,10 +84,12 @@ def make_problem(
 
     factor = _pair_factors(penalty_factor, data.varies)
     spread = np.ones(len(data.correlation)) if standardize else data.sd[data.varies]
-    stretch, dof = 1 / to_pairs(np.outer(spread, spread)), data.n_obs
+    stretch = 1 / to_pairs(np.outer(spread, spread))
+    dof = data.n_obs
     if isinstance(prior, Prior):
-        # The density f * prior(f * x); and the mean is integrated out, as it is for the posterior.
-        stretch, factor, dof = stretch * np.where(factor > 0, factor, 1), np.sign(factor), dof - data.centered
+        stretch *= np.where(factor > 0, factor, 1)  # the density is f * prior(f * x)
+        factor = np.sign(factor)
+        dof -= data.centered  # the mean is integrated out, as it is for the posterior
     if diagonal_rate is None:
         diagonal_rate = _default_diagonal_rate(data, prior, factor, dof)
     covariance = data.correlation * (data.n_obs / dof)

@@ -67,15 +67,19 @@ def tune(
     *approach, last = _best(trials).route
     foothold = _top(problem, last)
     for rung in approach:
-        mode = _fit(problem, rung, foothold, *_ROUGH)[1]
-        foothold = Foothold(mode.sizes, mode.solution)
+        foothold = _step(rung, (problem, foothold))
+    return *_fit(problem, last, foothold, tol, max_iter), _tabulate(trials, last, prior)
+
+
+def _tabulate(trials: list[Trial], chosen: Rung, stated: Penalty) -> dict[str, np.ndarray]:
+    """Each trial's last rung, the shapes that were guessed for it, and its loss."""
     rungs = [trial.route[-1] for trial in trials]
-    tried = {name: np.array([getattr(rung, name) for rung in rungs]) for name in ("level", "tight")}
-    for name in set(prior.unset()) - set(rungs[0].prior.unset()):
-        tried[name] = np.array([getattr(rung.prior, name) for rung in rungs])
-    tried["loss"] = np.array([trial.loss for trial in trials])
-    tried["chosen"] = np.array([rung is last for rung in rungs])
-    return *_fit(problem, last, foothold, tol, max_iter), tried
+    table = {name: np.array([getattr(rung, name) for rung in rungs]) for name in ("level", "tight")}
+    for name in set(stated.unset()) - set(chosen.prior.unset()):
+        table[name] = np.array([getattr(rung.prior, name) for rung in rungs])
+    table["loss"] = np.array([trial.loss for trial in trials])
+    table["chosen"] = np.array([rung is chosen for rung in rungs])
+    return table
 
 
 def _cross_validate(problem: GraphProblem, ladders: list[list[Rung]], n_jobs: int | None) -> list[Trial]:
@@ -83,8 +87,9 @@ def _cross_validate(problem: GraphProblem, ladders: list[list[Rung]], n_jobs: in
     count = int(np.clip(np.ceil(500 / problem.n_nodes), 2, N_FOLDS))
     folds = make_folds(replace(problem, diagonal_rate=problem.diagonal_rate or DIAGONAL_RATE), count)
     trials = [trial for ladder in ladders for trial in _descend(folds, ladder, n_jobs)]
-    prior, best = ladders[0][0].prior, len(_best(trials).route) - 1
+    prior = ladders[0][0].prior
     if isinstance(prior, SpikeSlabLasso) and prior.slab_scale is None:
+        best = len(_best(trials).route) - 1
         nearby = ladders[0][max(best - 1, 0) : best + 2]
         trials += _descend(folds, [rung._replace(tight=True) for rung in nearby], n_jobs)
     return trials
@@ -92,12 +97,14 @@ def _cross_validate(problem: GraphProblem, ladders: list[list[Rung]], n_jobs: in
 
 def _descend(folds: list[Fold], ladder: list[Rung], n_jobs: int | None) -> Iterator[Trial]:
     """Walk all folds down together. Sparse rungs are cheap and can be alike, so those never end the walk."""
-    walks, least = [(fold, _top(fold.train, ladder[0])) for fold in folds], np.inf
+    trains = [fold.train for fold in folds]
+    footholds = [_top(train, ladder[0]) for train in trains]
+    least = np.inf
     with progress(len(ladder), "Tuning the graph") as bar:
         for index, rung in enumerate(ladder):
+            walks = list(zip(trains, footholds, strict=True))
             footholds = parallel_map(partial(_step, rung), walks, n_jobs, None)
-            walks = list(zip(folds, footholds, strict=True))
-            loss = sum(fold.loss(foothold.solution) for fold, foothold in walks)
+            loss = sum(fold.loss(foothold.solution) for fold, foothold in zip(folds, footholds, strict=True))
             yield Trial(ladder[: index + 1], loss)
             if rung.level < 1.1 and loss > least - MARGIN / 2 * (rung.level < 0.5):
                 return
@@ -115,13 +122,13 @@ def _best(trials: Iterable[Trial]) -> Trial:
 
 def _top(problem: GraphProblem, rung: Rung) -> Foothold:
     convex = rung.tight or isinstance(rung.prior, L1 | Laplace)
-    return Foothold(
-        np.zeros(len(problem.factor)) if convex else first_guess(problem), empty_graph(problem.sample)
-    )
+    sizes = np.zeros(len(problem.factor)) if convex else first_guess(problem)
+    return Foothold(sizes, empty_graph(problem.sample))
 
 
-def _step(rung: Rung, walk: tuple[Fold, Foothold]) -> Foothold:
-    mode = _fit(walk[0].train, rung, walk[1], *_ROUGH)[1]
+def _step(rung: Rung, walk: tuple[GraphProblem, Foothold]) -> Foothold:
+    problem, foothold = walk
+    _, mode = _fit(problem, rung, foothold, *_ROUGH)
     return Foothold(mode.sizes, mode.solution)
 
 
@@ -134,17 +141,17 @@ def _fit(
     else:
         prior = _at_level(problem, rung.prior, rung.level)
         gradual = bool(rung.prior.unset()) and not is_sharp(problem, prior)
-    return prior, climb(problem, prior, *foothold, tol, max_iter) if gradual else find_mode(
-        problem, prior, tol, max_iter
-    )
+    if gradual:
+        return prior, climb(problem, prior, *foothold, tol, max_iter)
+    return prior, find_mode(problem, prior, tol, max_iter)
 
 
 def _ladders(problem: GraphProblem, prior: Penalty) -> list[list[Rung]]:
     """One for each guess at the unset shapes. A strength that is given leaves a single rung."""
     levels = LEVELS if dial(prior) in prior.unset() else LEVELS[:1]
-    shapes = (
-        [prior] if isinstance(prior, SpikeSlabLasso) else shape_candidates(prior, 2 * problem.typical_stretch)
-    )
+    if isinstance(prior, SpikeSlabLasso):
+        return [[Rung(prior, level) for level in levels]]
+    shapes = shape_candidates(prior, 2 * problem.typical_stretch)
     return [[Rung(shape, level) for level in levels] for shape in shapes]
 
 
@@ -152,10 +159,9 @@ def _spike_and_slab(
     problem: GraphProblem, prior: SpikeSlabLasso, level: float, sizes: np.ndarray | None
 ) -> Penalty:
     """Fill in what `prior` leaves unset. Without `sizes` the slab is tight."""
-    stretch, count = problem.typical_stretch, max(int(np.count_nonzero(problem.factor)), 1)
-    spike: float = prior.spike_scale or min(
-        stretch / (level * problem.noise_level * problem.dof), prior.slab_scale or np.inf
-    )
+    stretch = problem.typical_stretch
+    spike_at_level = stretch / (level * problem.noise_level * problem.dof)
+    spike: float = prior.spike_scale or min(spike_at_level, prior.slab_scale or np.inf)
     slab = prior.slab_scale or 2 * spike
     if prior.slab_scale is None and sizes is not None:
         edges = (sizes > problem.noise_level) & (problem.factor > 0)
@@ -163,7 +169,7 @@ def _spike_and_slab(
         slab = max((sizes[edges] @ problem.stretch[edges] + stretch / 2) / (edges.sum() + 1), slab)
     prob = expit(np.log(slab / spike) - stretch * problem.noise_level * (1 / spike - 1 / slab))
     if prior.expected_size is not None:
-        prob = prior.expected_size / count
+        prob = prior.expected_size / max(problem.n_shrunk, 1)
     prob = prior.slab_prob or float(np.clip(prob, 1e-12, 1 - 1e-6))
     return prior.replace(spike_scale=float(spike), slab_scale=float(slab), slab_prob=prob)
 
