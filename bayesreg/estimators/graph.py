@@ -56,9 +56,8 @@ class Graph(Estimator):
             deviations = (X[rows].toarray() if sparse.issparse(X) else X[rows]) - self.location_
             distances[rows] = np.einsum("ij,ij->i", deviations @ self.precision_, deviations)
         weights = None if sample_weight is None else inputs.as_weights(sample_weight, len(distances))
-        return (
-            float(self._log_det - X.shape[1] * np.log(2 * np.pi) - np.average(distances, weights=weights)) / 2
-        )
+        mean_distance = np.average(distances, weights=weights)
+        return float(self._log_det - X.shape[1] * np.log(2 * np.pi) - mean_distance) / 2
 
     @property
     def edges_(self) -> Any:
@@ -93,9 +92,11 @@ class Graph(Estimator):
 
     def _keep(self, data: Correlations, solution: Solution, edge_prob: np.ndarray) -> None:
         """Set the fitted matrices, in the user's units. A constant column is a lone node of variance 1."""
-        sd, root = data.sd[data.varies], 1 / np.sqrt(np.diag(solution.precision))
+        sd = data.sd[data.varies]
+        root = 1 / np.sqrt(np.diag(solution.precision))
         units = np.outer(sd, sd)
-        self._data, self._log_det = data, solution.log_det - 2 * np.log(sd).sum()
+        self._data = data
+        self._log_det = solution.log_det - 2 * np.log(sd).sum()
         self.location_ = data.mean
         self.precision_ = data.embed(solution.precision / units, 1.0)
         self.covariance_ = data.embed(solution.covariance * units, 1.0)
@@ -190,9 +191,8 @@ class MAPGraph(Graph):
         self.support_ &= self.precision_ != 0  # a slab can be the likelier even at zero
         self.prior_, self.result_, self.n_iter_ = prior, mode.result, mode.result.iterations
         if not mode.result.converged:
-            remedy = (
-                "max_iter or tol" if self.n_iter_ == self.max_iter else "tol, diagonal_rate or the penalty"
-            )
+            ran_out = self.n_iter_ == self.max_iter
+            remedy = "max_iter or tol" if ran_out else "tol, diagonal_rate or the penalty"
             warnings.warn(
                 f"EM for the graph stopped after {self.n_iter_} stages with optimality violated by "
                 f"{mode.result.optimality_residual:.2g}. Raise {remedy}.",

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +16,7 @@ from bayesreg.graph.lasso import Solution
 from bayesreg.graph.problem import pair_names, to_matrix, to_pairs
 from bayesreg.posterior import convergence
 from bayesreg.posterior.draws import Draws
-from bayesreg.posterior.requirements import require_count, require_prior
+from bayesreg.posterior.requirements import require_prior, require_run_length
 
 
 class PosteriorGraph(Graph):
@@ -86,9 +85,7 @@ class PosteriorGraph(Graph):
         return build(self._sampled, self._given_prior, self._data.sd[varies], self.feature_names_[varies])
 
     def _fit(self, data: Correlations) -> Self:
-        for name, least in {"chains": 1, "draws": 1, "tune": 0}.items():
-            if name == "chains" or getattr(self, name) is not None:
-                require_count(name, getattr(self, name), least)
+        require_run_length(self.draws, self.tune, self.chains)
         problem = self._problem(data)
         prior = with_spike(problem, require_prior(self._prior()))
         seed = int(np.random.default_rng(self.random_state).integers(2**32))
@@ -97,9 +94,7 @@ class PosteriorGraph(Graph):
 
         self.__dict__.pop("model_", None)
         self._sampled, self._given_prior = problem, prior
-        self.prior_ = prior.replace(
-            **{name: float(np.median(v)) for name, v in draws.hyperparameters.items()}
-        )
+        self.prior_ = prior.replace(**draws.median_hyperparameters())
         count = len(problem.factor)
         mean = to_matrix(draws.mean[:count] / problem.stretch, draws.mean[count:])
         self._keep(data, Solution(mean, *checked_inverse(mean)), draws.inclusion_prob[:count])
@@ -110,12 +105,14 @@ class PosteriorGraph(Graph):
 
     def _keep_draws(self, draws: Draws, stretch: np.ndarray) -> None:
         """Label and judge the draws, in the user's units."""
-        from bayesreg.posterior.idata import from_groups
+        from bayesreg.posterior.idata import from_groups, posterior_group
 
         data, count = self._data, len(stretch)
         sd, nodes = data.sd[data.varies], self.feature_names_[data.varies]
-        units, edges = np.append(stretch * to_pairs(np.outer(sd, sd)), sd**2), pair_names(nodes)
-        entries, spread = draws.coef, draws.sd / units
+        edges = pair_names(nodes)
+        units = np.append(stretch * to_pairs(np.outer(sd, sd)), sd**2)
+        spread = draws.sd / units
+        entries = draws.coef
         entries /= units  # in place: the draws can be most of the memory in use
         self.precision_sd_ = data.embed(to_matrix(spread[:count], spread[count:]), 0.0)
         self.convergence_ = convergence.check(
@@ -125,32 +122,18 @@ class PosteriorGraph(Graph):
         )
         self.converged_ = self.convergence_.converged
 
-        variables = {name: (("chain", "draw"), values) for name, values in draws.hyperparameters.items()}
-        matrix = {
-            "precision": (("chain", "draw", "edge"), entries[..., :count]),
-            "diagonal": (("chain", "draw", "node"), entries[..., count:]),
-        }
-        coords = {
-            "chain": np.arange(entries.shape[0]),
-            "draw": np.arange(entries.shape[1]),
-            "edge": edges,
-            "node": nodes,
-        }
-        about = {"inference_library": "bayesreg", "sampler": "gibbs"}
-        self.idata_ = from_groups({"posterior": xr.Dataset({**matrix, **variables}, coords, about)})
+        variables = {"precision": entries[..., :count], "diagonal": entries[..., count:]}
+        variables |= draws.hyperparameters
+        posterior = posterior_group("gibbs", variables, precision=("edge", edges), diagonal=("node", nodes))
+        self.idata_ = from_groups({"posterior": posterior})
 
     def _terms(self, mode: Any) -> Any:
         """The edges as `bayesreg.compare` takes them."""
         from bayesreg.report.compare import Terms
 
-        block, draws = np.ix_(self._data.varies, self._data.varies), self.idata_.posterior["precision"]
+        block = np.ix_(self._data.varies, self._data.varies)
         matrices = mode.precision_, mode.support_, self.edge_prob_, np.outer(self._data.sd, self._data.sd)
         entries, in_mode, edge_prob, scale = (to_pairs(matrix[block]) for matrix in matrices)
-        return Terms(
-            pd.Index(draws["edge"].to_numpy(), name="edge"),
-            entries,
-            in_mode,
-            draws.to_numpy(),
-            edge_prob,
-            scale,
-        )
+        draws = self.idata_.posterior["precision"]
+        names = pd.Index(draws["edge"].to_numpy(), name="edge")
+        return Terms(names, entries, in_mode, draws.to_numpy(), edge_prob, scale)

@@ -1,5 +1,6 @@
 """The full posterior of a regression, in scikit-learn's manner."""
 
+import warnings
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,15 +9,25 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import Classifier, Regressor
 from bayesreg.estimators.sampled import Sampled
 from bayesreg.posterior import convergence, gibbs, outcomes, prior_check, variational
 from bayesreg.posterior.draws import Draws
-from bayesreg.posterior.requirements import check_model, require_count, require_prior
+from bayesreg.posterior.requirements import (
+    check_model,
+    require_choice,
+    require_count,
+    require_prior,
+    require_run_length,
+)
+from bayesreg.priors.base import Prior
+from bayesreg.problem import Problem
 
 SAMPLERS = ("auto", "gibbs", "nuts", "variational")
+_RECORDED_AS = {"auto": "gibbs", "variational": "variational (approximate)"}
 
 
 class _Posterior(Sampled):
@@ -29,30 +40,20 @@ class _Posterior(Sampled):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Sample the posterior. Weights count rows, and `offset` is added to the linear predictor."""
-        self._check_settings()
+        require_choice("sampler", self.sampler, SAMPLERS)
+        require_run_length(self.draws, self.tune, self.chains)
         prior = require_prior(self._prior()).replace()
         problem = self._problem(X, y, sample_weight, offset)
         check_model(problem, prior, self.sigma)
         seed = int(np.random.default_rng(self.random_state).integers(2**32))
-        stats: dict[str, np.ndarray] = {}
-        options: dict[str, Any] = {"sigma": self.sigma, "draws": self.draws, "seed": seed}
-        chains: dict[str, Any] = {"tune": self.tune, "chains": self.chains, "n_jobs": self.n_jobs}
-        verdict: Any = None
-        if self.sampler == "variational":
-            draws, verdict = variational.approximate(problem, prior, **options)
-        elif self.sampler == "nuts":
-            from bayesreg.posterior import nuts
-
-            draws, stats = nuts.sample(problem, prior, **options, **chains)
-        else:
-            draws = gibbs.sample(problem, prior, **options, **chains)
+        draws, stats, self.convergence_ = self._sample(problem, prior, seed)
 
         self.__dict__.pop("model_", None)
         self._data, self._given_prior, self._given_sigma, self._seed = problem, prior, self.sigma, seed
-        self.convergence_ = verdict or self._judge(draws, stats)
         self.converged_ = self.convergence_.converged
         self._keep(draws, stats)
-        self.convergence_.warn()
+        if not self.converged_:
+            warnings.warn(str(self.convergence_), ConvergenceWarning, stacklevel=2)
         return self
 
     @cached_property
@@ -72,28 +73,32 @@ class _Posterior(Sampled):
         the outcome's variance that they all explain; and the hyperparameters that a fit would learn.
         """
         require_count("draws", draws, 1)
-        prior, problem = require_prior(self._prior()), clone(self)._problem(X, y, sample_weight, offset)
+        prior = require_prior(self._prior())
+        problem = clone(self)._problem(X, y, sample_weight, offset)
         check_model(problem, prior, self.sigma)
-        return prior_check.simulate(
-            problem, prior, self.sigma, draws, np.random.default_rng(self.random_state)
-        )
+        rng = np.random.default_rng(self.random_state)
+        return prior_check.simulate(problem, prior, self.sigma, draws, rng)
 
-    def _check_settings(self) -> None:
-        if self.sampler not in SAMPLERS:
-            raise ValueError(
-                f"sampler must be one of {', '.join(map(repr, SAMPLERS))}, not {self.sampler!r}."
-            )
-        require_count("chains", self.chains, 1)
-        if self.draws is not None:
-            require_count("draws", self.draws, 1)
-        if self.tune is not None:
-            require_count("tune", self.tune, 0)
+    def _sample(self, problem: Problem, prior: Prior, seed: int) -> tuple[Draws, dict[str, np.ndarray], Any]:
+        """The draws, the sampler's own statistics of each, and the verdict on convergence."""
+        options: dict[str, Any] = {"sigma": self.sigma, "draws": self.draws, "seed": seed}
+        if self.sampler == "variational":
+            draws, verdict = variational.approximate(problem, prior, **options)
+            return draws, {}, verdict
+        options |= {"tune": self.tune, "chains": self.chains, "n_jobs": self.n_jobs}
+        if self.sampler == "nuts":
+            from bayesreg.posterior import nuts
+
+            draws, stats = nuts.sample(problem, prior, **options)
+        else:
+            draws, stats = gibbs.sample(problem, prior, **options), {}
+        return draws, stats, self._judge(draws, stats)
 
     def _judge(self, draws: Draws, stats: dict[str, np.ndarray]) -> convergence.Convergence:
         variables = {"coef": draws.coef, "intercept": draws.intercept, "sigma": draws.sigma}
+        learned = {name: values for name, values in variables.items() if values is not None}
         return convergence.check(
-            {name: values for name, values in variables.items() if values is not None}
-            | draws.hyperparameters,
+            learned | draws.hyperparameters,
             self.feature_names_,
             divergences=int(np.sum(stats.get("diverging", 0))),
             interrupted=draws.interrupted,
@@ -103,11 +108,13 @@ class _Posterior(Sampled):
         """Set the fitted attributes, in the user's units."""
         design = self._data.design
         scalars: dict[str, Any] = dict(draws.hyperparameters)
-        self.prior_ = self._given_prior.replace(**{name: float(np.median(scalars[name])) for name in scalars})
-        coef, centered = draws.coef, 0.0 if draws.intercept is None else draws.intercept
+        self.prior_ = self._given_prior.replace(**draws.median_hyperparameters())
+        centered = 0.0 if draws.intercept is None else draws.intercept
+        coef = draws.coef
         coef *= design.inverse_scale  # in place: the draws can be most of the memory in use
         self.coef_, intercept = design.to_user_units(draws.mean, np.mean(centered))
-        self.intercept_, self.coef_sd_ = float(intercept), draws.sd * design.inverse_scale
+        self.intercept_ = float(intercept)
+        self.coef_sd_ = draws.sd * design.inverse_scale
         self.inclusion_prob_, self.support_ = draws.inclusion_prob, draws.inclusion_prob > 0.5
         if draws.intercept is not None:
             scalars |= {"intercept": centered - coef @ design.center, "centered_intercept": centered}
@@ -118,28 +125,16 @@ class _Posterior(Sampled):
         if self.family == "poisson":
             eta = self._data.predictor(draws.mean, float(np.mean(centered)))
             self.dispersion_ = outcomes.dispersion(self._data, eta, int(self.support_.sum()))
-        self.idata_ = self._labelled(coef, scalars, stats)
+        self.idata_ = self._labelled({"coef": coef} | scalars, stats)
 
-    def _labelled(
-        self, coef: np.ndarray, scalars: dict[str, np.ndarray], stats: dict[str, np.ndarray]
-    ) -> Any:
-        from bayesreg.posterior.idata import from_groups
+    def _labelled(self, variables: dict[str, np.ndarray], stats: dict[str, np.ndarray]) -> Any:
+        from bayesreg.posterior.idata import from_groups, labelled, posterior_group
 
-        def dataset(arrays: dict[str, np.ndarray]) -> xr.Dataset:
-            dims = "chain", "draw", "feature"
-            variables = {name: (dims[: values.ndim], values) for name, values in arrays.items()}
-            return xr.Dataset(
-                variables, {"chain": np.arange(coef.shape[0]), "draw": np.arange(coef.shape[1])}
-            )
-
-        posterior = dataset({"coef": coef} | scalars).assign_coords(feature=self.feature_names_)
-        sampler = {"auto": "gibbs", "variational": "variational (approximate)"}.get(
-            self.sampler, self.sampler
-        )
-        posterior.attrs.update(inference_library="bayesreg", sampler=sampler)
+        sampler = _RECORDED_AS.get(self.sampler, self.sampler)
+        posterior = posterior_group(sampler, variables, coef=("feature", self.feature_names_))
         observed = xr.Dataset({"y": ("row", self._data.y)}, {"row": np.arange(len(self._data.y))})
         groups = {"posterior": posterior, "observed_data": observed}
-        return from_groups(groups | ({"sample_stats": dataset(stats)} if stats else {}))
+        return from_groups(groups | ({"sample_stats": labelled(stats)} if stats else {}))
 
 
 class PosteriorRegressor(_Posterior, Regressor):

@@ -68,9 +68,8 @@ class Sampled(LinearModel):
                 "A fit to Dask data keeps only their moments, not their rows. Fit to a sample in memory."
             )
         rows = np.flatnonzero(data.weights)
-        require_memory(
-            16.0 * len(self._draws("coef")) * len(rows), "The log-likelihood", "Fit with fewer draws."
-        )
+        size = 16.0 * len(self._draws("coef")) * len(rows)
+        require_memory(size, "The log-likelihood", "Fit with fewer draws.")
         blocks = [
             data.weights[block] * outcomes.log_density(data.likelihood, eta, data.y[block], self._noise())
             for block, eta in self._predictors(data.design.X, data.offset, rows)
@@ -102,25 +101,26 @@ class Sampled(LinearModel):
         check_is_fitted(self)
         require_share("prob", prob)
         require_share("min_correlation", min_correlation)
-        design, chances = self._data.design, np.where(self._data.shrunk, self.inclusion_prob_, 0.0)
+        chances = np.where(self._data.shrunk, self.inclusion_prob_, 0.0)
         count = min(np.count_nonzero(chances >= inclusion.LEAST_GAIN), _CANDIDATES)
         likeliest = np.argsort(-chances, kind="stable")[:count]
-        coef = self._draws("coef")[:, likeliest] / design.inverse_scale[likeliest]
-        learned = {name: self._draws(name) for name in self._given_prior.unset()}
-        error = hyperpriors(self._data, self._given_prior, self._given_sigma).error * self._noise().ravel()
-        chances = inclusion.included(self._given_prior, coef, learned, error)
-        size = np.sqrt(design.mean_square[likeliest])
-        correlation = np.abs(design.gram(likeliest)) / np.outer(size, size)
+        size = np.sqrt(self._data.design.mean_square[likeliest])
+        correlation = np.abs(self._data.design.gram(likeliest)) / np.outer(size, size)
+        found = inclusion.credible_sets(self._included(likeliest), correlation, prob, min_correlation)
+        names = self.feature_names_[likeliest]
         sets = [
-            (
-                list(self.feature_names_[likeliest[members]]),
-                chance,
-                correlation[np.ix_(members, members)].min(),
-            )
-            for members, chance in inclusion.credible_sets(chances, correlation, prob, min_correlation)
+            (list(names[members]), chance, correlation[np.ix_(members, members)].min())
+            for members, chance in found
         ]
         note = f"Sets with an included feature, at probability {prob:g} or more: {len(sets) or 'none'}."
         return Table(sets, columns=["features", "prob", "min_correlation"]).with_notes(note)
+
+    def _included(self, columns: np.ndarray) -> np.ndarray:
+        """The probability that each of `columns` is included, as (draw, column)."""
+        coef = self._draws("coef")[:, columns] / self._data.design.inverse_scale[columns]
+        learned = {name: self._draws(name) for name in self._given_prior.unset()}
+        error = hyperpriors(self._data, self._given_prior, self._given_sigma).error * self._noise().ravel()
+        return inclusion.included(self._given_prior, coef, learned, error)
 
     def _terms(self, mode: Any) -> Any:
         from bayesreg.report.compare import Terms
@@ -141,11 +141,10 @@ class Sampled(LinearModel):
         X, likelihood = self._new_rows(X), FAMILIES[self.family]
         rng = np.random.default_rng(self._seed if random_state is None else random_state)
         for _, eta in self._predictors(X, self._new_offset(offset, X.shape[0]), np.arange(X.shape[0])):
-            yield (
-                outcomes.draw(likelihood, eta, self._noise(), rng)
-                if noise
-                else outcomes.mean(likelihood, eta)
-            )
+            if noise:
+                yield outcomes.draw(likelihood, eta, self._noise(), rng)
+            else:
+                yield outcomes.mean(likelihood, eta)
 
     def _predictors(
         self, X: Any, offset: np.ndarray, rows: np.ndarray

@@ -4,12 +4,10 @@ ArviZ takes milliseconds for each variable, which over thousands is longer than 
 screen of them all picks the suspects, and ArviZ judges those.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 MAX_R_HAT = 1.02
 MIN_ESS_PER_CHAIN = 100
@@ -61,11 +59,6 @@ class Convergence:
             f"Sampling has not converged, above all for {self.worst}: {figures}. The goals are "
             f"{MAX_R_HAT} and {goal}. Raise draws about {max(2, np.ceil(2 * goal / self.ess)):.0f}-fold."
         )
-
-    def warn(self) -> None:
-        """Warn the caller of `fit`, unless all is well."""
-        if not self.converged:
-            warnings.warn(str(self), ConvergenceWarning, stacklevel=3)
 
 
 def check(

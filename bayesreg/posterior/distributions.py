@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.shape_utils import rv_size_is_none
 
+from bayesreg.posterior.requirements import require_choice
 from bayesreg.posterior.symbolic import as_tensor, is_symbolic, symbolic
 from bayesreg.priors.base import Prior
 from bayesreg.priors.mixtures import DoublePareto, Laplace, LaplaceMixture, SpikeSlabLasso
@@ -40,8 +41,7 @@ def to_pymc(
     **options
         `dims`, `shape` and whatever else a PyMC distribution takes.
     """
-    if form not in FORMS:
-        raise ValueError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}.")
+    require_choice("form", form, FORMS)
     factor = np.asarray(penalty_factor, float)
     if not np.all(factor >= 0 if form == "marginal" else factor > 0):
         raise ValueError("penalty_factor must be positive, or 0 for a flat prior under form='marginal'.")
@@ -125,9 +125,8 @@ class _FiniteMixing:
     def log_tail(self, t: Any) -> Any:
         """``log P(|coef| > t)``."""
         slowest = t / self.scales.max(axis=-1)  # taken out, so that the sum cannot underflow
-        return (
-            pt.log((self.weights * pt.exp(slowest[..., None] - t[..., None] / self.scales)).sum(-1)) - slowest
-        )
+        terms = self.weights * pt.exp(slowest[..., None] - t[..., None] / self.scales)
+        return pt.log(terms.sum(-1)) - slowest
 
 
 class _PointMixing:
@@ -178,9 +177,8 @@ def _parameters(prior: Prior) -> list[Any]:
     if isinstance(prior, LaplaceMixture):
         return []
     values = prior.hyperparameters()
-    prior.replace(
-        **{key: None for key, value in values.items() if is_symbolic(value) or np.ndim(value)}
-    ).check()
+    not_numbers = [key for key, value in values.items() if is_symbolic(value) or np.ndim(value)]
+    prior.replace(**dict.fromkeys(not_numbers)).check()
     return [as_tensor(value) for value in values.values()]
 
 

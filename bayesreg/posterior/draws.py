@@ -17,3 +17,6 @@ class Draws:
     sd: np.ndarray  # (feature,)
     inclusion_prob: np.ndarray  # (feature,)
     interrupted: bool = False  # whether Ctrl-C cut the run short
+
+    def median_hyperparameters(self) -> dict[str, float]:
+        return {name: float(np.median(values)) for name, values in self.hyperparameters.items()}

@@ -58,14 +58,11 @@ class Law(NamedTuple):
 @leaf_kernel
 def weibull(law: Law, slot: int, values: Any) -> tuple[Any, Any, Any, Any]:
     """Shape, scale and bounds of a slot's truncated Weibull prior, given the values in earlier slots."""
-    shape, scale, lower, upper = (
-        law.table[slot, 0],
-        law.table[slot, 1],
-        law.table[slot, 2],
-        law.table[slot, 3],
-    )
+    shape, scale = law.table[slot, 0], law.table[slot, 1]
+    lower, upper = law.table[slot, 2], law.table[slot, 3]
     if slot == SCALE and law.spike_and_slab:
-        scale, upper = scale * values[SIGMA], upper * values[SIGMA] if law.learned[SLAB] else upper
+        scale = scale * values[SIGMA]
+        upper = upper * values[SIGMA] if law.learned[SLAB] else upper
     if slot == SLAB:
         lower = SLAB_GAP * values[SCALE]
     return shape, scale, lower, upper
@@ -108,10 +105,8 @@ class Hyperpriors:
 
         `spread` is the size of a coefficient that would explain everything. `sigma` is learned if None.
         """
-        count, spike_and_slab = max(count, 1), isinstance(prior, SpikeSlabLasso)
-        stated = {"sigma": sigma} | {
-            name: value for name, value in prior.hyperparameters().items() if name in SLOTS
-        }
+        count = max(count, 1)
+        stated = {"sigma": sigma} | slotted(prior)
         given = np.ones(5)
         given[[SLOTS[name] for name in stated]] = np.array(list(stated.values()), float)
         learned = np.isnan(given)
@@ -122,19 +117,12 @@ class Hyperpriors:
         table[SLAB] = 1.0, SLAB_SHARE * spread, 0.0, np.inf
         table[SHAPE] = 2.0, 2.0, *SHAPES
         if isinstance(prior, SpikeSlabLasso):
-            widest = (
-                SPIKE_CAP * error * np.sqrt(count / (count + n_obs))
-                if learned[SLAB]
-                else given[SLAB] / SLAB_GAP
-            )
-            table[SCALE] = (
-                SPIKE_SHAPE,
-                SPIKE_RATIO * error * np.sqrt(n_obs / (2 * (count + n_obs))),
-                0.0,
-                widest,
-            )
+            typical = SPIKE_RATIO * error * np.sqrt(n_obs / (2 * (count + n_obs)))
+            cap = SPIKE_CAP * error * np.sqrt(count / (count + n_obs))
+            table[SCALE] = SPIKE_SHAPE, typical, 0.0, cap if learned[SLAB] else given[SLAB] / SLAB_GAP
             table[PROB, :2] = _size_prior(count, prior.expected_size)
 
+        spike_and_slab = isinstance(prior, SpikeSlabLasso)
         nodes, masses = (np.ones(2), np.ones(2)) if spike_and_slab else _grid(prior)
         # About 16 coefficients are expected beyond the narrow components, and at least one component.
         n_narrow = int(np.searchsorted(np.cumsum(masses), max(1 - 16 / count, 0.5))) + 1
@@ -189,8 +177,10 @@ def hyperpriors(problem: Problem, prior: Prior, sigma: float | None = None) -> H
         information = 1.0
     else:
         typical = likelihood.link(weights @ problem.y)
-        center, spread = float(typical - weights @ problem.offset), _LINK_SPREAD[likelihood.name]
-        information, sigma = likelihood.formula(typical, (0.0,))[2], 1.0
+        center = float(typical - weights @ problem.offset)
+        spread = _LINK_SPREAD[likelihood.name]
+        information = likelihood.formula(typical, (0.0,))[2]
+        sigma = 1.0
 
     # Without standardising, the sizes are those of a typical column.
     squares = problem.design.mean_square[problem.shrunk]
@@ -201,6 +191,11 @@ def hyperpriors(problem: Problem, prior: Prior, sigma: float | None = None) -> H
     )
     found.law.table[SIGMA, 1:3] *= column  # the noise is in the units of y alone
     return replace(found, intercept=(center, 2.5 * spread) if problem.fit_intercept else None)
+
+
+def slotted(prior: Prior) -> dict[str, Any]:
+    """The prior's hyperparameters that have a slot, by name."""
+    return {name: value for name, value in prior.hyperparameters().items() if name in SLOTS}
 
 
 def _size_prior(count: int, expected_size: float | None) -> tuple[float, float]:
@@ -216,8 +211,7 @@ def _grid(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
         nodes, masses = DoublePareto(1.0, SHAPES[0]).components()  # the heaviest tail needs the longest grid
         masses = masses * nodes ** (SHAPES[0] - 1)
     else:
-        nodes, masses = (
-            prior.replace(scale=1.0) if "scale" in prior.hyperparameters() else prior
-        ).components()
+        unit_prior = prior.replace(scale=1.0) if "scale" in prior.hyperparameters() else prior
+        nodes, masses = unit_prior.components()
     order = np.argsort(nodes)
     return nodes[order].astype(float), masses[order] / masses.sum()

@@ -36,9 +36,23 @@ def to_groups(idata: Any) -> dict[str, xr.Dataset]:
     return dict(idata.items()) if LEGACY else {name: node.to_dataset() for name, node in idata.items()}
 
 
+def labelled(arrays: Mapping[str, np.ndarray], **axes: tuple[str, Any]) -> xr.Dataset:
+    """Arrays shaped (chain, draw, ...). `axes` gives, by array, the name and labels of a third axis."""
+    chains, length = next(iter(arrays.values())).shape[:2]
+    coords = {"chain": np.arange(chains), "draw": np.arange(length), **dict(axes.values())}
+    variables = {name: (("chain", "draw", *axes.get(name, ())[:1]), array) for name, array in arrays.items()}
+    return xr.Dataset(variables, coords)
+
+
+def posterior_group(sampler: str, arrays: Mapping[str, np.ndarray], **axes: tuple[str, Any]) -> xr.Dataset:
+    """`labelled` draws that say what made them."""
+    return labelled(arrays, **axes).assign_attrs(inference_library="bayesreg", sampler=sampler)
+
+
 def hdi(draws: np.ndarray, prob: float) -> np.ndarray:
     """Highest-density intervals, (variable, 2), of draws shaped (chain, draw, variable)."""
-    return az.hdi(_labelled(draws), **{"hdi_prob" if LEGACY else "prob": prob})["x"].to_numpy()
+    dataset = xr.Dataset({"x": (("chain", "draw", "variable"), draws)})
+    return az.hdi(dataset, **{"hdi_prob" if LEGACY else "prob": prob})["x"].to_numpy()
 
 
 def diagnose(draws: np.ndarray) -> pd.DataFrame:
@@ -65,16 +79,12 @@ def diagnose(draws: np.ndarray) -> pd.DataFrame:
 
 def _normal_scores(values: np.ndarray, chains: int) -> xr.Dataset:
     """Each row's ranks as quantiles of the normal distribution, with the chains apart again."""
-    count, order = values.shape[1], np.argsort(values, axis=1)
-    quantiles = special.ndtri(
-        (np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)
-    )  # at every half rank
+    count = values.shape[1]
+    half_ranks = np.arange(2, 2 * count + 1) / 2  # ties share their ranks
+    quantiles = special.ndtri((half_ranks - 3 / 8) / (count + 1 / 4))
+    order = np.argsort(values, axis=1)
     scores = np.empty_like(values)
     np.put_along_axis(scores, order, quantiles[::2], axis=1)
     tied = ~np.diff(np.take_along_axis(values, order, axis=1)).all(axis=1)
     scores[tied] = quantiles[(2 * stats.rankdata(values[tied], axis=1)).astype(int) - 2]
     return xr.Dataset({"x": (("variable", "chain", "draw"), scores.reshape(len(values), chains, -1))})
-
-
-def _labelled(draws: np.ndarray) -> xr.Dataset:
-    return xr.Dataset({"x": (("chain", "draw", "variable"), draws)})

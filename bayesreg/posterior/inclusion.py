@@ -24,9 +24,8 @@ def included(prior: Prior, coef: np.ndarray, learned: Mapping[str, np.ndarray], 
         return (t > 2 * np.expand_dims(error, -1)).astype(float)
     params = [np.expand_dims(value, -1) for value in (prior.hyperparameters() | dict(learned)).values()]
     _, slab_scale, slab_prob = params
-    return np.minimum(
-        slab_prob * np.exp(prior.formula(t, params)[0] - Laplace.formula(t, [slab_scale])[0]), 1.0
-    )
+    log_ratio = prior.formula(t, params)[0] - Laplace.formula(t, [slab_scale])[0]  # of slab to mixture
+    return np.minimum(slab_prob * np.exp(log_ratio), 1.0)
 
 
 def select_at(inclusion_prob: np.ndarray, fdr: float) -> np.ndarray:
@@ -49,12 +48,14 @@ def credible_sets(
     `chances` is `included`, as (draw, column). A set grows from the likeliest free column by the one that
     covers most of the draws that it still misses, so its members are alternatives and not companions.
     """
-    chances, related = np.ascontiguousarray(chances.T), np.abs(correlation) >= min_correlation
+    chances = np.ascontiguousarray(chances.T)
+    related = np.abs(correlation) >= min_correlation
     free, sets = np.ones(len(chances), bool), []
     for seed in np.argsort(-chances.mean(axis=1), kind="stable"):
         if not free[seed]:
             continue
-        members, missed, candidates = [int(seed)], 1 - chances[seed], np.flatnonzero(free)
+        members, candidates = [int(seed)], np.flatnonzero(free)
+        missed = 1 - chances[seed]
         while (shortfall := missed.mean() - (1 - prob)) > 0:
             candidates = candidates[related[members[-1], candidates] & (candidates != members[-1])]
             gains = chances[candidates] @ missed / len(missed)

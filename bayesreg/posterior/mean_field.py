@@ -44,7 +44,8 @@ def sweep(
     """
     change, spread = np.zeros(len(precision)), np.zeros(len(precision))
     counts, pieces = np.zeros((2, len(rates))), np.empty((3, 2 * len(rates)))
-    total, lift, common = precision.sum(), 0.0, 0.0
+    total = precision.sum()
+    lift = common = 0.0  # what centring takes from every row's `change`, and adds to its `spread`
     for j in range(len(q.mean)):
         first, second = weighted_sums(columns, j, precision)
         center = first / total if centered else 0.0
@@ -57,7 +58,8 @@ def sweep(
         add_weighted(columns, j, -step, precision, residual)
         add(columns, j, step, change)
         _add_spread(columns, j, center, variance, spread)
-        lift, common = lift + step * center, common + variance * center**2
+        lift += step * center
+        common += variance * center**2
         q.mean[j], q.variance[j], q.gradient[j], q.curvature[j] = mean, variance, gradient, curvature
         q.center[j] = center - columns.shift[j]
     for i in range(len(change)):

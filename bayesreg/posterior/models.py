@@ -52,7 +52,7 @@ def build(
     # A column that does not vary is all zeros in the design, so any prior will do for it.
     spread = 1 / np.where(design.inverse_scale > 0, design.inverse_scale, 1.0)
     # Samplers start within about 1 of 0, which should be a modest coefficient whatever the units.
-    unit = hyper.error * (_spread(problem) if problem.is_gaussian else 1.0) / spread
+    unit = hyper.error * (_outcome_sd(problem) if problem.is_gaussian else 1.0) / spread
     options = {} if form == "noncentered" else {"default_transform": _InUnitsOf(unit)}
 
     with pm.Model(coords={"feature": names, "row": np.arange(len(problem.y))}) as model:
@@ -88,7 +88,7 @@ def _from_data(
     return build(problem, prior, sigma, names, form)
 
 
-def _spread(problem: Problem) -> float:
+def _outcome_sd(problem: Problem) -> float:
     return float(np.std((problem.y - problem.offset)[problem.weights > 0])) or 1.0
 
 
@@ -110,11 +110,8 @@ def _observe(problem: Problem, eta: Any, sigma: Any) -> None:
         mean = symbolic(outcomes.mean, likelihood, eta)
         if likelihood.name == "gaussian":
             return pm.Normal.dist(mean, sigma, size=size)
-        return (
-            (pm.Bernoulli if likelihood.name == "binomial" else pm.Poisson)
-            .dist(mean, size=size)
-            .astype(float)
-        )
+        counts = pm.Bernoulli if likelihood.name == "binomial" else pm.Poisson
+        return counts.dist(mean, size=size).astype(float)
 
     def logp(y: Any, eta: Any, sigma: Any) -> Any:
         return weights * symbolic(outcomes.log_density, likelihood, eta, y, sigma)

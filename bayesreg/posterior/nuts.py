@@ -29,7 +29,9 @@ def sample(
     seed: int,
 ) -> tuple[Draws, dict[str, np.ndarray]]:
     """The draws, and NUTS's own statistics of each. nutpie does the work where it is installed."""
-    draws, tune, p = draws or 1000, 1000 if tune is None else tune, problem.n_features
+    draws = draws or 1000
+    tune = 1000 if tune is None else tune
+    p = problem.n_features
     require_memory(32.0 * chains * (draws + tune) * p, "NUTS's draws", "Use sampler='gibbs', or fewer draws.")
     weakly_informed = p > problem.n_obs and not problem.unshrunk.any()
     form = "noncentered" if weakly_informed and has_noncentered_form(prior) else "marginal"
@@ -46,20 +48,23 @@ def sample(
         quiet=not is_interactive(),
     )
     groups = _finished(to_groups(idata))
-    found = {name: values.to_numpy() for name, values in groups["posterior"].items()}
+    found = {str(name): values.to_numpy() for name, values in groups["posterior"].items()}
+    stats = {str(name): stat.to_numpy() for name, stat in groups["sample_stats"].items() if stat.ndim == 2}
+    interrupted = found["coef"].shape[:2] != (chains, draws)
+    return _as_draws(problem, prior, sigma, found, interrupted), stats
+
+
+def _as_draws(
+    problem: Problem, prior: Prior, sigma: float | None, found: dict[str, np.ndarray], interrupted: bool
+) -> Draws:
     coef = problem.design.to_standard_units(found["coef"])
     learned = {name: found[name] for name in prior.unset()}
     error = hyperpriors(problem, prior, sigma).error * found.get("sigma", sigma or 1.0)
-    chances = np.where(
-        problem.shrunk, included(prior, coef, learned, error).mean(axis=(0, 1)), problem.unshrunk
-    )
-    intercept, moments = found.get("centered_intercept"), (coef.mean(axis=(0, 1)), coef.std(axis=(0, 1)))
-    stats = {
-        str(name): values.to_numpy() for name, values in groups["sample_stats"].items() if values.ndim == 2
-    }
-    return Draws(
-        coef, intercept, found.get("sigma"), learned, *moments, chances, coef.shape[:2] != (chains, draws)
-    ), stats
+    chances = included(prior, coef, learned, error).mean(axis=(0, 1))
+    chances = np.where(problem.shrunk, chances, problem.unshrunk)
+    mean, sd = coef.mean(axis=(0, 1)), coef.std(axis=(0, 1))
+    intercept = found.get("centered_intercept")
+    return Draws(coef, intercept, found.get("sigma"), learned, mean, sd, chances, interrupted)
 
 
 def _finished(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:

@@ -36,7 +36,6 @@ def dispersion(problem: Problem, eta: np.ndarray, size: float) -> float:
     """Pearson's estimate of the counts' variance over the Poisson's, after fitting `size` coefficients."""
     expected = np.maximum(mean(problem.likelihood, eta), 1e-100)
     # Weights below 1 already allow for that much dispersion, so each row counts at least once.
-    freedom = max(
-        max(problem.n_obs, int(np.count_nonzero(problem.weights))) - size - problem.fit_intercept, 1.0
-    )
+    n_rows = max(problem.n_obs, int(np.count_nonzero(problem.weights)))
+    freedom = max(n_rows - size - problem.fit_intercept, 1.0)
     return float(problem.weights @ ((problem.y - expected) ** 2 / expected) / freedom)

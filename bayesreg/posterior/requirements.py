@@ -26,6 +26,19 @@ def require_count(name: str, value: Any, least: int) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def require_run_length(draws: Any, tune: Any, chains: Any) -> None:
+    require_count("chains", chains, 1)
+    if draws is not None:
+        require_count("draws", draws, 1)
+    if tune is not None:
+        require_count("tune", tune, 0)
+
+
+def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
 def require_share(name: str, value: Any) -> None:
     if not (isinstance(value, float | np.floating) and 0 < value < 1):
         raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")

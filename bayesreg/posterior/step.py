@@ -12,7 +12,7 @@ from bayesreg.design import make_design
 from bayesreg.posterior.gibbs.moves import SELECT, SWEEP, make_moves
 from bayesreg.posterior.gibbs.rows import Rows, combine, make_rows
 from bayesreg.posterior.gibbs.state import make_state
-from bayesreg.posterior.hyperpriors import SLOTS, Hyperpriors
+from bayesreg.posterior.hyperpriors import Hyperpriors, slotted
 from bayesreg.priors.base import Prior
 from bayesreg.priors.mixtures import SpikeSlabLasso
 
@@ -62,11 +62,12 @@ class GibbsStep(BlockedStep):
         model = pm.modelcontext(model)
         if coef not in model.free_RVs or model.rvs_to_transforms[coef] is not None:
             raise ValueError("coef must be a variable that prior.to_pymc made with form='marginal'.")
-        self.vars, self.prior, self.rng = [model.rvs_to_values[coef]], prior, np.random.default_rng(rng)
-        self.key, self.tune, self.rows = coef.name, True, _rows(X)
+        self.vars, self.key = [model.rvs_to_values[coef]], coef.name
+        self.prior, self.rows = prior, _rows(X)
+        self.rng = np.random.default_rng(rng)
+        self.tune = True
 
-        stated = {name: value for name, value in prior.hyperparameters().items() if name in SLOTS}
-        stated |= {name: model[f"{coef.name}_{name}"] for name in prior.unset()}
+        stated = slotted(prior) | {name: model[f"{coef.name}_{name}"] for name in prior.unset()}
         given = [
             pt.as_tensor(np.asarray(value, float) if np.isscalar(value) else value)
             for value in (response, sigma, *stated.values())
@@ -80,7 +81,8 @@ class GibbsStep(BlockedStep):
         self._check_against(model)
 
     def step(self, point: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list]:
-        (rows, prior), coef = self._conditional(point), point[self.key]
+        rows, prior = self._conditional(point)
+        coef = point[self.key]
         known = Hyperpriors.from_sizes(prior, count=len(coef), n_obs=rows.n_obs, spread=1.0, error=1.0)
         state = make_state(self.rng, known.law, known.given, coef, len(coef))
         make_moves(self.rng, known.law, rows, state, _MOVES, _REFLECTIONS, _SWAPS)
@@ -127,8 +129,8 @@ class GibbsStep(BlockedStep):
 
 
 def _rows(X: Any) -> Rows:
-    height, size = (X := inputs.as_matrix(X)).shape
+    X = inputs.as_matrix(X)
+    height, size = X.shape
     design = make_design(X, np.ones(height), centered=False, standardize=False)
-    return make_rows(
-        design.columns(np.arange(size)), np.zeros(height), np.ones(height), np.empty(0), float(height), 0.0
-    )
+    columns = design.columns(np.arange(size))
+    return make_rows(columns, np.zeros(height), np.ones(height), np.empty(0), float(height), 0.0)

@@ -5,13 +5,11 @@ curvature and slope. The M-step moves the noise and the hyperparameters, under t
 Independence understates the uncertainty among correlated columns, and gives one of them all the credit.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from sklearn.exceptions import ConvergenceWarning
 
 from bayesreg.map.climber import Climber
 from bayesreg.map.learn import learn
@@ -52,11 +50,6 @@ class Approximation:
             "it is overconfident; sampler='gibbs' is exact."
         )
 
-    def warn(self) -> None:
-        """Warn the caller of `fit`, unless all is well."""
-        if not self.converged:
-            warnings.warn(str(self), ConvergenceWarning, stacklevel=3)
-
 
 def approximate(
     problem: Problem, prior: Prior, *, sigma: float | None, draws: int | None, seed: int
@@ -67,7 +60,8 @@ def approximate(
     problem = condensed(problem)
     # The bound has many local optima, and the default mode's search among subsets finds a good one.
     start = learn(Climber(problem), SpikeSlabLasso(), sigma).start.coef
-    fit, converged = _Fit(problem, prior, sigma, start), False
+    fit = _Fit(problem, prior, sigma, start)
+    converged = False
     with progress(MAX_ITERATIONS, "Variational EM") as bar:
         while not converged and fit.iterations < MAX_ITERATIONS:
             converged = fit.iterate() < TOLERANCE
@@ -82,13 +76,15 @@ class _Fit:
     """
 
     def __init__(self, problem: Problem, prior: Prior, sigma: float | None, start: np.ndarray) -> None:
-        self.problem, self.prior, self.priors = problem, prior, hyperpriors(problem, prior, sigma)
+        self.problem, self.prior = problem, prior
+        self.priors = hyperpriors(problem, prior, sigma)
         self.features, self.n_shrunk = sampled_columns(problem), int(problem.shrunk.sum())
         self.columns = problem.design.columns(self.features)
         self.q = mean_field.Factors(start[self.features], *np.zeros((5, len(self.features))))
         self.intercept = self.priors.intercept[0] if self.priors.intercept else 0.0
         self.eta, self.spread = problem.predictor(start, self.intercept), np.zeros(len(problem.y))
-        self.hyper, self.iterations = self._first_hyperparameters(), 0
+        self.hyper = self._first_hyperparameters()
+        self.iterations = 0
         self.steps, self.gains = np.zeros(len(self.hyper)), np.ones(len(self.hyper))
         self.shrinkage = np.full(len(self.features), np.inf)
         self.change, self.damping = np.zeros(len(problem.y)), 1.0
@@ -108,7 +104,8 @@ class _Fit:
 
     def _sweep(self) -> np.ndarray:
         """Update each factor in turn. Returns the components' counts."""
-        problem, q, before = self.problem, self.q, self.q.mean.copy()
+        problem, q = self.problem, self.q
+        before = q.mean.copy()
         precision, residual = self._rows()
         self.precision = precision.sum()
         level = residual.sum() / self.precision * problem.fit_intercept
@@ -116,11 +113,14 @@ class _Fit:
         change, spread, counts = mean_field.sweep(self.columns, *rows, self.n_shrunk, *self.mixture, q)
         pull, unmoved = q.mean * q.curvature, np.full(len(before), np.inf)
         self.shrinkage = np.divide(q.gradient - pull, pull, out=unmoved, where=pull != 0)
-        step, q.mean[:], change = q.mean - before, before, change + level
+        step = q.mean - before
+        q.mean[:] = before  # `_move` takes as much of the step as is safe
+        change += level
         if not problem.is_gaussian:  # the rows follow the fit, and the two can chase each other for ever
             turned = precision @ (change * self.change) < 0
             self.damping = max(self.damping / 2, 0.05) if turned else min(1.2 * self.damping, 1.0)
-        self.change, self.spread = change, self.spread + self.damping * (spread - self.spread)
+        self.change = change
+        self.spread += self.damping * (spread - self.spread)
         self._move(slice(None), step, level - q.center @ step, change)
         return counts
 
@@ -148,14 +148,16 @@ class _Fit:
         sampled = np.empty((size, len(self.features)))
         mean_field.draw(rng, q, self.n_shrunk, *self.mixture, sampled)
         intercept = rng.normal(self.intercept - (sampled - q.mean) @ q.center, self.precision**-0.5)[None]
-        coef, moments = np.zeros((1, size, problem.n_features)), np.zeros((3, problem.n_features))
-        coef[0][:, self.features], moments[:, self.features] = sampled, (q.mean, np.sqrt(q.variance), q.wide)
+        coef = np.zeros((1, size, problem.n_features))
+        coef[0][:, self.features] = sampled
+        mean, sd, chances = moments = np.zeros((3, problem.n_features))
+        moments[:, self.features] = q.mean, np.sqrt(q.variance), q.wide
         learned = {name: np.full((1, size), self.hyper[SLOTS[name]]) for name in self.priors.names}
         sigma = learned.pop("sigma", None)
-        if len(self.mixture[0]) != 2:
-            moments[2] = included(self.prior, coef[0], {}, self.priors.error * self.hyper[SIGMA]).mean(axis=0)
-        moments[2, problem.unshrunk] = 1.0
-        return Draws(coef, intercept if problem.fit_intercept else None, sigma, learned, *moments)
+        if len(self.mixture[0]) != 2:  # there is no slab to be in
+            chances = included(self.prior, coef[0], {}, self.priors.error * self.hyper[SIGMA]).mean(axis=0)
+        chances[problem.unshrunk] = 1.0
+        return Draws(coef, intercept if problem.fit_intercept else None, sigma, learned, mean, sd, chances)
 
     def _rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's expected curvature and downhill slope, taking its predictor as normal."""
@@ -185,10 +187,11 @@ class _Fit:
         The data say little about a narrow spike's members, so EM alone would need thousands of steps.
         """
         steps = np.where(self.priors.law.learned, self._em_steps(scales, weights, counts), 0.0)
-        self.gains = np.where(
-            steps * self.steps > 0, np.minimum(1.5 * self.gains, 1e6), np.maximum(self.gains / 4, 1)
-        )
-        self.gains[SIGMA], self.steps, before = 1.0, steps, self.hyper
+        onward = steps * self.steps > 0
+        self.gains = np.where(onward, np.minimum(1.5 * self.gains, 1e6), np.maximum(self.gains / 4, 1))
+        self.gains[SIGMA] = 1.0
+        self.steps = steps
+        before = self.hyper
         factors = np.exp(np.clip(self.gains * steps, -0.7, 0.7))
         self.hyper = before * factors
         self.hyper[PROB] /= 1 + before[PROB] * (factors[PROB] - 1)  # its factor multiplies the odds
@@ -208,10 +211,8 @@ class _Fit:
             errors = problem.weights @ ((problem.y - self.eta) ** 2 + self.spread) / hyper[SIGMA] ** 2
             steps[SIGMA] = scale_step(SIGMA, errors + problem.fit_intercept, problem.n_obs) / 2
         if law.spike_and_slab:
-            steps[[SCALE, SLAB]] = (
-                scale_step(SCALE, sizes[0], members[0]),
-                scale_step(SLAB, sizes[1], members[1]),
-            )
+            steps[SCALE] = scale_step(SCALE, sizes[0], members[0])
+            steps[SLAB] = scale_step(SLAB, sizes[1], members[1])
             odds = (members[1] + law.table[PROB, 0]) / (members[0] + law.table[PROB, 1])
             steps[PROB] = np.log(odds * weights[0] / weights[1])
             return steps
@@ -219,9 +220,8 @@ class _Fit:
         if law.learned[SHAPE]:  # the grid's weights are an exponential family in the shape
             deviation = np.log(law.nodes) - weights @ np.log(law.nodes)
             information = members.sum() * (weights @ deviation**2) * hyper[SHAPE] ** 2
-            steps[SHAPE] = scale_step(SHAPE, information, information) - hyper[SHAPE] * (
-                members @ deviation
-            ) / (information + 1)
+            slope = -hyper[SHAPE] * (members @ deviation)
+            steps[SHAPE] = scale_step(SHAPE, information, information) + slope / (information + 1)
         return steps
 
 
