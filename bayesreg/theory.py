@@ -46,13 +46,18 @@ def normal_means(prior: Penalty, n: float = 1, sigma: float = 1.0) -> NormalMean
     """
     inputs.check_positive(n=n, sigma=sigma)
     step = sigma**2 / n if isinstance(prior, Prior) else 1.0
+    concavity = _largest_concavity(prior)
+    return NormalMeans(prior, step, float(prior.threshold(step)), concavity, concavity * step < 1)
+
+
+def _largest_concavity(prior: Penalty) -> float:
     t = np.append(0.0, np.geomspace(1e-12, 1e12, 20_001))
+    slope = prior.slope(t)
+    bend = -np.nan_to_num(prior.curvature(t), nan=-np.inf, neginf=-np.inf)
     # A slope that drops at a kink has infinite concavity there, and shows as a drop beyond any curvature.
-    slope, bend = prior.slope(t), -np.nan_to_num(prior.curvature(t), nan=-np.inf, neginf=-np.inf)
     with np.errstate(invalid="ignore"):
         drops = slope[:-1] - slope[1:] - 2 * np.maximum(bend[:-1], bend[1:]) * np.diff(t)
-    concavity = np.inf if np.isinf(slope[0]) or np.any(drops > 1e-6 * slope[0]) else float(bend.max()) + 0.0
-    return NormalMeans(prior, step, float(prior.threshold(step)), concavity, concavity * step < 1)
+    return np.inf if np.isinf(slope[0]) or np.any(drops > 1e-6 * slope[0]) else float(bend.max()) + 0.0
 
 
 @dataclass(frozen=True)
@@ -102,29 +107,40 @@ def check_mode(
     objective = Objective(problem, fit.prior_, getattr(fit, "sigma_", 1.0))
     mode = Solution(design.to_standard_units(fit.coef_), fit.intercept_ + design.center @ fit.coef_)
 
-    support, least = np.flatnonzero(mode.coef), np.inf
-    if len(support):
-        local, curvature, _ = local_least_squares(problem, mode)
-        bend = objective.strength * problem.penalty_factor[support] * fit.prior_.curvature(mode.coef[support])
-        least = float(np.linalg.eigvalsh(curvature * local.design.gram(support) + np.diag(bend))[0])
-
-    rng, climber, ends = np.random.default_rng(random_state), Climber(problem), []
+    climber = Climber(problem)
     radius = fit.radius or 2 * np.abs(mode.coef).sum() or climber.spread
-    for _ in range(n_starts):
-        direction = rng.laplace(size=len(mode.coef)) * (rng.random(len(mode.coef)) * len(mode.coef) < 200)
-        start = Solution(radius * rng.random() * direction / np.abs(direction).sum(), climber.null.intercept)
-        start = tamed(problem, start)
-        if fit.radius is None:
-            climber.go_to(start)
-            ends.append(climber.climb(objective.ladder, 1e-7).solution(0))
-        else:
-            ends.append(
-                composite_descent(objective, start, radius, 1e-8 * climber.spread, fit.max_iter).solution
-            )
+    rng = np.random.default_rng(random_state)
+    ends = [_descend(fit, objective, climber, _random_start(climber, radius, rng)) for _ in range(n_starts)]
     distances = np.array([np.abs(end.coef - mode.coef).max() for end in ends])
     gaps = np.array([objective.value(end) for end in ends]) - objective.value(mode)
     residual = objective.violation(mode, fit.result_.multiplier)
+    least = _least_curvature(objective, mode)
     return ModeCheck(residual, least, least > 0, distances, gaps, bool(np.all(distances <= 1e-4 * radius)))
+
+
+def _least_curvature(objective: Objective, mode: Solution) -> float:
+    support = np.flatnonzero(mode.coef)
+    if not len(support):
+        return np.inf
+    local, curvature, _ = local_least_squares(objective.problem, mode)
+    factor = objective.strength * objective.problem.penalty_factor[support]
+    bend = factor * objective.penalty.curvature(mode.coef[support])
+    return float(np.linalg.eigvalsh(curvature * local.design.gram(support) + np.diag(bend))[0])
+
+
+def _random_start(climber: Climber, radius: float, rng: np.random.Generator) -> Solution:
+    """A point of the L1 ball, with up to about 200 nonzero coefficients."""
+    p = climber.problem.n_features
+    direction = rng.laplace(size=p) * (rng.random(p) * p < 200)
+    coef = radius * rng.random() * direction / np.abs(direction).sum()
+    return tamed(climber.problem, Solution(coef, climber.null.intercept))
+
+
+def _descend(fit: Any, objective: Objective, climber: Climber, start: Solution) -> Solution:
+    if fit.radius is not None:
+        return composite_descent(objective, start, fit.radius, 1e-8 * climber.spread, fit.max_iter).solution
+    climber.go_to(start)
+    return climber.climb(objective.ladder, 1e-7).solution(0)
 
 
 @dataclass(frozen=True)
@@ -148,9 +164,11 @@ def sparse_eigenvalues(
     design = make_design(X, np.ones(X.shape[0]), centered=True, standardize=standardize)
     inputs.refuse_non_finite(design.finite, names)
     inputs.check_positive(size=size, n_subsets=n_subsets)
-    varying, rng, found = np.flatnonzero(design.mean_square), np.random.default_rng(random_state), []
+    varying = np.flatnonzero(design.mean_square)
     if size > len(varying):
         raise ValueError(f"size is {size}, but X has only {len(varying)} columns that vary.")
+    rng = np.random.default_rng(random_state)
+    found = []
     for trial in range(n_subsets):
         subset = rng.choice(varying, size, replace=False)
         if trial % 2:

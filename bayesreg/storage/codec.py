@@ -46,9 +46,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, pd.DataFrame):
         return node("frame", {name: column.to_numpy() for name, column in value.items()}, value.index)
     if isinstance(value, pd.Index):
-        return node(
-            "index", [value.get_level_values(k).to_numpy() for k in range(value.nlevels)], list(value.names)
-        )
+        levels = [value.get_level_values(k).to_numpy() for k in range(value.nlevels)]
+        return node("index", levels, list(value.names))
     if isinstance(value, np.random.Generator):
         return node("generator", value.bit_generator.state)
     if isinstance(value, np.random.RandomState):
@@ -74,9 +73,8 @@ def decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
     kind, *parts = tree
     if kind == "array":
         dtype, shape, order, values = parts
-        return np.asarray(arrays[values] if isinstance(values, str) else values, dtype).reshape(
-            shape, order=order
-        )
+        flat = arrays[values] if isinstance(values, str) else values
+        return np.asarray(flat, dtype).reshape(shape, order=order)
     return _BUILDERS[kind](*(decode(part, arrays) for part in parts))
 
 
@@ -124,11 +122,9 @@ def _object(kind: type, attributes: dict[str, Any]) -> Any:
 
 
 def _index(levels: list[np.ndarray], names: list[Any]) -> pd.Index:
-    return (
-        pd.Index(levels[0], name=names[0])
-        if len(levels) == 1
-        else pd.MultiIndex.from_arrays(levels, names=names)
-    )
+    if len(levels) == 1:
+        return pd.Index(levels[0], name=names[0])
+    return pd.MultiIndex.from_arrays(levels, names=names)
 
 
 def _generator(state: dict[str, Any]) -> np.random.Generator:

@@ -19,16 +19,20 @@ _GROUP = "bayesreg"
 def save(fit: Any, path: str | os.PathLike) -> None:
     """Write a fit. Whatever happens, `path` holds either what it held before or the whole new file."""
     check_is_fitted(fit)
-    fit, groups, path = copy(fit), {}, Path(path)
+    fit = copy(fit)
+    groups = {}
     if "idata_" in vars(fit):
         from bayesreg.posterior.idata import to_groups
 
         groups = to_groups(vars(fit).pop("idata_"))
     arrays: dict[str, Any] = {}
     header = {"format_version": FORMAT_VERSION, "fit": json.dumps(encode(fit, arrays))}
-    groups[_GROUP] = xr.Dataset(
-        {name: (f"{name}_entry", array) for name, array in arrays.items()}, attrs=header
-    )
+    variables = {name: (f"{name}_entry", array) for name, array in arrays.items()}
+    groups[_GROUP] = xr.Dataset(variables, attrs=header)
+    _write_atomically(groups, Path(path))
+
+
+def _write_atomically(groups: dict[str, xr.Dataset], path: Path) -> None:
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: the folder {path.parent} does not exist.")
     with tempfile.TemporaryDirectory(prefix=".saving", dir=path.parent) as folder:
@@ -60,9 +64,8 @@ def load(path: str | os.PathLike) -> Any:
             f"{path} has format version {version}, and this bayesreg reads up to {FORMAT_VERSION}. "
             "Upgrade bayesreg."
         )
-    fit = decode(
-        json.loads(stored.attrs["fit"]), {str(name): array.to_numpy() for name, array in stored.items()}
-    )
+    arrays = {str(name): array.to_numpy() for name, array in stored.items()}
+    fit = decode(json.loads(stored.attrs["fit"]), arrays)
     if groups:
         from bayesreg.posterior.idata import from_groups
 
