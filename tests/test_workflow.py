@@ -49,6 +49,13 @@ def test_summary_leads_with_the_selected_by_size(fits):
     assert fits[1].summary()["selected"].tolist() == [True] * 3 + [False] * 7
 
 
+def test_summary_says_when_em_was_stopped_on_purpose(data):
+    fit = br.MAPRegressor(br.LogShift(0.05, 0.2), solver="em", n_stages=2)
+    heading = repr(fit.fit(*data).summary())
+    assert "EM stopped after stage 2" in heading and "converged" not in heading
+    assert "converged" in repr(fit.set_params(n_stages=1000).fit(*data).summary())
+
+
 def test_summary_says_when_counts_are_overdispersed():
     X, y, _ = simulate(n=600, p=3, family="poisson")
     post = br.PosteriorRegressor(br.Laplace(1.0), family="poisson", sampler="variational")

@@ -67,16 +67,6 @@ class Graph(Estimator):
 
         return edge_table(self)
 
-    def summary(self, max_rows: int = 20, prob: float = 0.9) -> Any:
-        """A short data frame of the leading edges, under a heading that reports convergence.
-
-        A posterior's intervals hold the probability `prob`.
-        """
-        check_is_fitted(self)
-        from bayesreg.report.graph import summarize
-
-        return summarize(self, max_rows, prob)
-
     def _fit(self, data: Correlations) -> Self:
         raise NotImplementedError
 

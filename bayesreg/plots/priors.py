@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesreg.plots.text import GREY, axes
 from bayesreg.priors.base import Penalty, Prior
-from bayesreg.report.table import describe
+from bayesreg.report.wording import describe
 
 KINDS = ("density", "penalty", "slope", "threshold")
 

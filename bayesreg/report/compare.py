@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from bayesreg.posterior.idata import diagnose, hdi
 from bayesreg.posterior.requirements import require_share
 from bayesreg.posterior.variational import Approximation
-from bayesreg.report.table import Table, describe
+from bayesreg.report.table import Table
+from bayesreg.report.wording import describe
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,8 @@ def compare(fit: Any, post: Any, prob: float = 0.9) -> pd.DataFrame:
     terms = pair(fit, post)
     low, high = hdi(terms.draws, prob).T
     # An approximation's draws are independent, and their diagnostics would vouch for nothing.
-    diagnostics = diagnose(
-        terms.draws[:, :0] if isinstance(post.convergence_, Approximation) else terms.draws
-    )
+    approximate = isinstance(post.convergence_, Approximation)
+    diagnostics = diagnose(terms.draws[:, :0] if approximate else terms.draws)
     selected_by = np.array(["neither", "mode", "posterior", "both"])[terms.in_mode + 2 * terms.in_posterior]
     table = Table(
         {
@@ -94,12 +94,10 @@ def pair(fit: Any, post: Any) -> Terms:
 
 def _same_prior(fit: Any, post: Any) -> bool:
     """Whether the densities are the same, with a posterior's learned values at their medians."""
-    factors = [
-        1.0 if each.penalty_factor is None else np.asarray(each.penalty_factor) for each in (fit, post)
-    ]
+    ours, theirs = (1.0 if each.penalty_factor is None else each.penalty_factor for each in (fit, post))
     return bool(
         type(fit.prior_) is type(post.prior_)
         and np.array_equal(fit.prior_.params(), post.prior_.params())
         and fit.standardize == post.standardize
-        and np.all(factors[0] == factors[1])
+        and np.all(np.asarray(ours) == np.asarray(theirs))
     )

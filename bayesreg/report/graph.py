@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.posterior.requirements import require_count, require_share
-from bayesreg.report.summary import solver_verdict
-from bayesreg.report.table import Table, describe
+from bayesreg.graph.problem import to_matrix
+from bayesreg.report.table import Table
+from bayesreg.report.wording import describe, solver_verdict
 
 
 def ranked_edges(fit: Any) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of the selected edges, by probability and then by partial correlation."""
     rows, columns = np.nonzero(np.triu(fit.support_))
-    order = np.lexsort(
-        (-np.abs(fit.partial_correlation_[rows, columns]), -fit.edge_prob_[rows, columns].round(2))
-    )
+    strength = np.abs(fit.partial_correlation_[rows, columns])
+    order = np.lexsort((-strength, -fit.edge_prob_[rows, columns].round(2)))
     return rows[order], columns[order]
 
 
@@ -27,24 +26,21 @@ def edge_table(fit: Any) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def summarize(fit: Any, max_rows: int, prob: float) -> Table:
-    require_count("max_rows", max_rows, 1)
-    require_share("prob", prob)
+def summarize_graph(fit: Any, max_rows: int, prob: float) -> Table:
     edges, degrees = edge_table(fit), fit.support_.sum(axis=0)
     table = Table(edges[:max_rows].set_index(["node", "neighbour"]))
     if hasattr(fit, "idata_"):
         table["sd"], table["hdi_low"], table["hdi_high"] = _spread(fit, max_rows, prob)
         verdict = f"{fit.convergence_} Intervals are {prob:.0%} highest-density, for the precision."
     else:
-        verdict = solver_verdict(fit.result_)
+        verdict = solver_verdict(fit)
 
     headline = f"{type(fit).__name__} selected {len(edges):,} edges among {len(degrees):,} nodes"
     headline += f"; the leading {max_rows} are shown." if len(edges) > max_rows else "."
     if len(edges):
         hub = fit.feature_names_[degrees.argmax()]
-        headline += (
-            f" The most edges, {degrees.max():,}, meet at {hub}. Nodes with none: {np.sum(degrees == 0):,}."
-        )
+        headline += f" The most edges, {degrees.max():,}, meet at {hub}."
+        headline += f" Nodes with none: {np.sum(degrees == 0):,}."
     return table.with_notes(headline, f"{describe(fit.prior_)}.", verdict)
 
 
@@ -55,8 +51,6 @@ def _spread(fit: Any, max_rows: int, prob: float) -> tuple[np.ndarray, ...]:
     rows, columns = (index[:max_rows] for index in ranked_edges(fit))
     if not len(rows):
         return tuple(np.empty((3, 0)))
-    posterior = fit.idata_.posterior
-    nodes = pd.Index(posterior["node"].to_numpy())  # constant columns are not among them
-    first, second = (nodes.get_indexer(fit.feature_names_[index]) for index in (rows, columns))
-    pairs = first * (2 * len(nodes) - first - 3) // 2 + second - 1
-    return fit.precision_sd_[rows, columns], *hdi(posterior["precision"].to_numpy()[..., pairs], prob).T
+    draws = fit.idata_.posterior["precision"].to_numpy()
+    positions = fit._data.embed(to_matrix(np.arange(draws.shape[-1])), 0)  # constant columns have no draws
+    return fit.precision_sd_[rows, columns], *hdi(draws[..., positions[rows, columns]], prob).T

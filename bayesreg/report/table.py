@@ -2,7 +2,6 @@
 
 import html
 import textwrap
-from typing import Any
 
 import pandas as pd
 
@@ -33,13 +32,3 @@ class Table(pd.DataFrame):
         with pd.option_context(*_DISPLAY):
             table = "" if self.empty and notes else super()._repr_html_() or ""
         return f"<p>{notes}</p>{table}".replace("$", "<span>$</span>")  # so that MathJax finds no pair
-
-
-def describe(prior: Any) -> str:
-    """A prior on one line, with its values to three digits."""
-    shown = [
-        f"{name}={value:.3g}" if isinstance(value, int | float) else f"{name}=…"
-        for name, value in prior.hyperparameters().items()
-        if value is not None
-    ]
-    return f"{type(prior).__name__}({', '.join(shown)})"
