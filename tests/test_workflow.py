@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
+from bayesreg.plots.text import label
 from tests.cases import PENALTIES, PRIORS, simulate
 
 AWKWARD = ["_lead", r"$x^ \oops$ <b>", "a name " * 12]
@@ -139,6 +140,18 @@ def test_plot_compare_standardises_unlike_units(data):
     post = br.PosteriorRegressor(sampler="variational").fit(X, y)
     ax = br.plot_compare(post.to_mode(), post)
     assert ax.get_xlabel().startswith("standardised") and -2.5 < ax.get_xlim()[0] < -1.2
+
+
+def test_long_names_leave_room_for_the_data(data):
+    X = data[0].add_suffix("W" * 40)
+    fit, post = (
+        br.MAPRegressor().fit(X, data[1]),
+        br.PosteriorRegressor(sampler="variational").fit(X, data[1]),
+    )
+    for ax in (br.plot_path(fit), br.plot_inclusion(post), br.plot_compare(fit, post)):
+        ax.figure.draw_without_rendering()
+        assert ax.bbox.width / ax.figure.dpi > 4.5
+    assert " – " in label("a" * 40 + " – " + "b" * 40)
 
 
 def test_plots_of_a_posterior(data, fits):

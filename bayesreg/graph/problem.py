@@ -23,6 +23,7 @@ from bayesreg.priors.penalties import L1
 # an exact one finite.
 DIAGONAL_RATE = 0.05
 _LEAST_RIDGE = 1e-3  # for a singular covariance, whose precision would otherwise grow with the rows
+PAIR_SEPARATOR = " – "
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def to_matrix(pairs: np.ndarray, diagonal: Any = 0) -> np.ndarray:
 def pair_names(names: np.ndarray) -> np.ndarray:
     """A label for each pair of nodes."""
     rows, columns = np.triu_indices(len(names), 1)
-    return names[rows] + " – " + names[columns]
+    return names[rows] + PAIR_SEPARATOR + names[columns]
 
 
 def _default_diagonal_rate(data: Correlations, prior: Penalty, factor: np.ndarray, dof: float) -> float:

@@ -15,12 +15,13 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.graph.problem import to_pairs
-from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, label
-from bayesreg.posterior.requirements import require_count
+from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, inches, label, legend_above
+from bayesreg.posterior.requirements import require_choice, require_count
 from bayesreg.report.compare import pair
 
 KINDS = ("network", "matrix")
 _NAMED = 80  # nodes, beyond which names would overlap
+_COLOURS = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE], 255).with_extremes(bad="0.85")
 
 
 def plot_graph(
@@ -53,8 +54,7 @@ def plot_graph(
             raise TypeError(f"{type(each).__name__} is not a graph. Give a MAPGraph or a PosteriorGraph.")
     if post is not None:
         pair(fit, post)
-    if kind not in KINDS:
-        raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}.")
+    require_choice("kind", kind, KINDS)
     if max_nodes is None:
         max_nodes = 60 if kind == "network" else fit.n_features_in_
     require_count("max_nodes", max_nodes, 1)
@@ -76,21 +76,44 @@ def _arrange(strength: np.ndarray, count: int) -> np.ndarray:
     if len(nodes) < 3:
         return nodes
     distances = 1 - to_pairs(strength[np.ix_(nodes, nodes)])
-    return nodes[
-        hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=len(nodes) <= 500))
-    ]
+    tree = hierarchy.linkage(distances, "average", optimal_ordering=len(nodes) <= 500)
+    return nodes[hierarchy.leaves_list(tree)]
 
 
 def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
-    count, longest = layers.shape[1], max(map(len, names), default=0)
-    ax = axes(ax, 7.6 + longest / 15, 6.5 + longest / 15)
+    count = layers.shape[1]
+    size = 10 if count <= 30 and inches(names) < 1.3 else 7.5
+    margin = inches(names, size)
+    ax = axes(ax, 7.0 + 1.5 * margin, 6.2 + 1.5 * margin)
     angles = np.pi / 2 - 2 * np.pi * (np.arange(count) + 0.5) / count
     places = np.column_stack([np.cos(angles), np.sin(angles)])
+    ax.add_collection(_arcs(layers, places))
+    colours = np.where(layers.any(axis=(0, 1)), "black", GREY)
+    ax.scatter(*places.T, s=min(60, 1500 / count), color=colours, zorder=3)
+
+    for name, place, angle in zip(names, places, np.degrees(angles), strict=False):
+        side, turn = ("left", angle) if place[0] >= 0 else ("right", angle + 180)
+        ax.text(*1.06 * place, name, size=size, ha=side, va="center", rotation=turn, rotation_mode="anchor")
+    # Names point outward, and take a share of the axes that depends on their length.
+    width = min(ax.bbox.width, ax.bbox.height) / ax.figure.dpi
+    reach = 1.1 / max(1 - 2 * margin / width, 0.25)
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
+
+    keys = [Line2D([], [], color=BLUE, label="positive"), Line2D([], [], color=ORANGE, label="negative")]
+    if len(layers) == 2:
+        keys.append(Line2D([], [], color="black", linestyle="dashed", label="mode only"))
+        keys.append(Line2D([], [], color="black", linestyle="dotted", label="posterior only"))
+    legend_above(ax, handles=keys, ncols=4, title="partial correlation, as wide as it is large")
+    return ax
+
+
+def _arcs(layers: np.ndarray, places: np.ndarray) -> PathCollection:
     rows, columns = np.nonzero(np.triu(layers.any(axis=0)))
     values = layers[:, rows, columns]
     correlation = np.where(values[-1] != 0, values[-1], values[0])
     styles = np.where(values.all(axis=0), "solid", np.where(values[0] != 0, "dashed", "dotted"))
-    arcs = PathCollection(
+    return PathCollection(
         [_arc(places[j], places[k]) for j, k in zip(rows, columns, strict=True)],
         facecolors="none",
         edgecolors=np.where(correlation > 0, BLUE, ORANGE),
@@ -98,43 +121,6 @@ def _network(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
         linestyles=list(styles) or "solid",
         alpha=0.75,
     )
-    ax.add_collection(arcs)
-    ax.scatter(
-        *places.T, s=min(60, 1500 / count), color=np.where(layers.any(axis=(0, 1)), "black", GREY), zorder=3
-    )
-
-    size = 10 if count <= 30 and longest <= 16 else 7.5
-    for name, place, angle in zip(names, places, np.degrees(angles), strict=False):
-        right = place[0] >= 0
-        style = {
-            "ha": "left" if right else "right",
-            "va": "center",
-            "rotation_mode": "anchor",
-            "fontsize": size,
-        }
-        ax.text(*1.06 * place, name, rotation=angle if right else angle + 180, **style)
-    # Names point outward, and take a share of the axes that depends on their length.
-    width = min(ax.bbox.width, ax.bbox.height) * 72 / ax.figure.dpi
-    reach = 1.1 / max(1 - 1.1 * size * longest / width, 0.25)
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xticks=[], yticks=[])
-    ax.spines[:].set_visible(False)
-
-    keys = [Line2D([], [], color=BLUE, label="positive"), Line2D([], [], color=ORANGE, label="negative")]
-    if len(layers) == 2:
-        keys += [
-            Line2D([], [], color="black", ls=ls, label=f"{who} only")
-            for who, ls in (("mode", "--"), ("posterior", ":"))
-        ]
-    ax.legend(
-        handles=keys,
-        title="partial correlation, as wide as it is large",
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=4,
-        frameon=False,
-        fontsize="small",
-    )
-    return ax
 
 
 def _arc(start: np.ndarray, end: np.ndarray) -> Path:
@@ -143,23 +129,16 @@ def _arc(start: np.ndarray, end: np.ndarray) -> Path:
 
 
 def _matrix(ax: Any, layers: np.ndarray, names: list[str]) -> Any:
-    count, margin = layers.shape[1], 0.06 * max(map(len, names), default=0)
-    side = max(4.5, 0.11 * len(names)) + margin if names else 6.5
-    ax = axes(ax, side + 0.5, side + 1.5)
+    size = 9 if len(names) <= 30 else 6.5
+    side = max(4.5, 0.11 * len(names)) + inches(names, size) if names else 6.5
+    ax = axes(ax, side + 1.0, side + 1.5)
     shown = np.tril(layers[0]) + np.triu(layers[-1])
-    colours = LinearSegmentedColormap.from_list("partial", [ORANGE, "white", BLUE], 255).with_extremes(
-        bad="0.85"
-    )
     # Among hundreds of nodes an edge is one pixel, and shows only in full colour.
     limit = np.quantile(np.abs(shown[shown != 0]), 1.0 if names else 0.8) if shown.any() else 1.0
     np.fill_diagonal(shown, np.nan)
-    image = ax.imshow(
-        shown, cmap=colours, vmin=-limit, vmax=limit, interpolation="nearest" if names else "auto"
-    )
-    ax.figure.colorbar(
-        image, ax=ax, label="partial correlation", shrink=0.6, extend="neither" if names else "both"
-    )
-    size = 9 if count <= 30 else 6.5
+    interpolation, extend = ("nearest", "neither") if names else ("auto", "both")
+    image = ax.imshow(shown, cmap=_COLOURS, vmin=-limit, vmax=limit, interpolation=interpolation)
+    ax.figure.colorbar(image, ax=ax, label="partial correlation", shrink=0.6, extend=extend)
     ax.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
     ax.set_yticks(range(len(names)), names, fontsize=size)
     ax.spines[:].set_visible(True)

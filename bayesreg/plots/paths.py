@@ -1,5 +1,6 @@
 """Plots of how a mode was reached: its path or spike ladder, the selection along it, and EM's stages."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.map.hyper import dial
 from bayesreg.map.paths import Path
-from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, label
+from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, inches, label, legend_above
 from bayesreg.priors.base import Prior
-from bayesreg.priors.mixtures import SpikeSlabLasso
 
 
 def plot_path(fit: Any, *, names: Any = None, max_labels: int = 8, ax: Any = None) -> Any:
@@ -20,18 +21,15 @@ def plot_path(fit: Any, *, names: Any = None, max_labels: int = 8, ax: Any = Non
     """
     if isinstance(fit, Path):
         names = [f"x{j}" for j in range(fit.n_features)] if names is None else list(names)
-        ax = _draw_coefficients(axes(ax), fit, fit.lams, names, max_labels)
+        ax = _draw_lines(ax, fit, names, np.abs(fit.values).mean(axis=0), max_labels)
+        ax.set_ylabel("coefficient")
         return _descending(ax, fit.lams, "lam")
     path = _require(fit, "path_", "Leave a hyperparameter at None, or use br.path.")
-    x, quantity = path.lams, "lam"
-    ax = _draw_coefficients(axes(ax), path, x, fit.feature_names_, max_labels, fit)
+    ax = _draw_standardized(ax, path, fit, max_labels)
     if fit.selection_ is not None:
-        ax.axvline(x[fit.selection_.best], color="black", linewidth=0.8, linestyle=":")
-    if isinstance(fit.prior_, Prior):
-        quantity = (
-            f"lam = sigma² / (n × {'spike_scale' if isinstance(fit.prior_, SpikeSlabLasso) else 'scale'})"
-        )
-    return _descending(ax, x, quantity)
+        ax.axvline(path.lams[fit.selection_.best], color="black", linewidth=0.8, linestyle=":")
+    meaning = f" = sigma² / (n × {dial(fit.prior_) or 'scale'})" if isinstance(fit.prior_, Prior) else ""
+    return _descending(ax, path.lams, f"lam{meaning}")
 
 
 def plot_cv(fit: Any, *, ax: Any = None) -> Any:
@@ -44,7 +42,7 @@ def plot_cv(fit: Any, *, ax: Any = None) -> Any:
     size = np.count_nonzero(fit.path_.values[selection.best])
     caption = f"chosen by {selection.rule}: lam = {lams[selection.best]:.3g}, {size:,} features"
     ax.plot(lams[selection.best], scores[selection.best], "D", color=ORANGE, label=caption)
-    ax.legend(frameon=False)
+    legend_above(ax)
     ax.set_ylabel("extended BIC" if selection.rule == "ebic" else "mean held-out deviance")
     return _descending(ax, lams, "lam")
 
@@ -52,7 +50,7 @@ def plot_cv(fit: Any, *, ax: Any = None) -> Any:
 def plot_stages(fit: Any, *, max_labels: int = 8, ax: Any = None) -> Any:
     """The coefficients after each stage of EM, from the lasso to the mode."""
     stages = _require(fit, "stages_", "Fit with solver='em'.")
-    ax = _draw_coefficients(axes(ax), stages, stages.lams, fit.feature_names_, max_labels, fit, marker=".")
+    ax = _draw_standardized(ax, stages, fit, max_labels, stages=True)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlabel("stage")
     return ax
@@ -73,35 +71,36 @@ def _descending(ax: Any, lams: np.ndarray, quantity: str) -> Any:
     return ax
 
 
-def _draw_coefficients(
-    ax: Any, path: Path, x: np.ndarray, names: Any, max_labels: int, fit: Any = None, marker: str = ""
+def _draw_standardized(ax: Any, path: Path, fit: Any, max_labels: int, stages: bool = False) -> Any:
+    """A fit's path, with its selected features named, or else the largest."""
+    path = replace(path, values=path.values * fit.feature_sd_[path.columns])
+    effect = np.abs(fit.coef_ * fit.feature_sd_)[path.columns]
+    weight = effect if effect.any() else np.abs(path.values).mean(axis=0)
+    ax = _draw_lines(ax, path, fit.feature_names_, weight, max_labels, stages)
+    if effect.any():  # the far end of a path can dwarf the part that was chosen from
+        ax.set_ylim(np.clip(ax.get_ylim(), -2.5 * effect.max(), 2.5 * effect.max()))
+    ax.set_ylabel("standardised coefficient")
+    return ax
+
+
+def _draw_lines(
+    ax: Any, path: Path, names: Any, weight: np.ndarray, max_labels: int, stages: bool = False
 ) -> Any:
-    """A line for each column. A fit's selected features, or else the largest, are coloured and named."""
-    order = np.argsort(x if marker else -x)
-    x, values = x[order], path.values[order]
-    weight = np.abs(values).mean(axis=0)
-    if fit is not None:
-        values = values * fit.feature_sd_[path.columns]
-        effect = np.abs(fit.coef_ * fit.feature_sd_)[path.columns]
-        weight = effect if effect.any() else np.abs(values).mean(axis=0)
+    """A line for each column. Those of most `weight` are coloured and named."""
+    order = np.argsort(path.lams if stages else -path.lams)
+    x, values = path.lams[order], path.values[order]
     named = np.argsort(-weight, kind="stable")[: min(max_labels, np.count_nonzero(weight))]
+    named = named[np.argsort(-values[-1, named])]  # so that the legend is in the order of the lines' ends
+    labels = [label(names[column]) for column in path.columns[named]]
+
+    ax = axes(ax, width=6.5 + inches(labels, "small"))
     rest = [np.column_stack([x, column]) for column in np.delete(values, named, axis=1).T]
     ax.add_collection(LineCollection(rest, color=GREY, linewidth=0.6, alpha=0.5))
     ax.plot(x, 0 * x, color="black", linewidth=0.6)
-    named = named[np.argsort(-values[-1, named])]  # so that the legend is in the order of the lines' ends
-    lines = [ax.plot(x, values[:, k], marker=marker)[0] for k in named]
+    lines = [ax.plot(x, values[:, k], marker="." if stages else "")[0] for k in named]
     if lines:
-        legend = ax.legend(
-            lines,
-            ["."] * len(lines),
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            frameon=False,
-            fontsize="small",
-        )
-        for text, column in zip(legend.get_texts(), path.columns[named], strict=True):
-            text.set_text(label(names[column]))  # set afterwards: a legend drops labels that start with "_"
-    if fit is not None and effect.any():  # the far end of a path can dwarf the part that was chosen from
-        ax.set_ylim(np.clip(ax.get_ylim(), -2.5 * effect.max(), 2.5 * effect.max()))
-    ax.set_ylabel("coefficient" if fit is None else "standardised coefficient")
+        beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        legend = ax.legend(lines, ["."] * len(lines), frameon=False, fontsize="small", **beside)
+        for text, name in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(name)  # set afterwards: a legend drops labels that start with "_"
     return ax

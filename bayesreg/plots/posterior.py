@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, name_rows
+from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, legend_above, named_rows
 from bayesreg.posterior.idata import hdi
 from bayesreg.posterior.requirements import require_count, require_share
-from bayesreg.report.compare import pair
+from bayesreg.report.compare import Terms, pair
 from bayesreg.report.summary import ranking
 
 
@@ -23,18 +23,13 @@ def plot_compare(fit: Any, post: Any, *, prob: float = 0.9, max_features: int = 
     require_count("max_features", max_features, 1)
     terms = pair(fit, post)
     mean = terms.draws.mean(axis=(0, 1))
-    size = np.maximum(np.abs(mean), np.abs(terms.mode)) * terms.scale
-    # The two fits take turns: the mode offers what it selects, by size, and the posterior its likeliest.
-    by_mode = np.argsort(np.argsort(-np.abs(terms.mode) * terms.scale * terms.in_mode))
-    by_posterior = np.argsort(np.lexsort((-size, -terms.inclusion_prob.round(2))))
-    turns = np.where(terms.in_mode, np.minimum(by_mode, by_posterior), by_posterior)
-    rows = np.argsort(turns, kind="stable")[:max_features]
-    rows = rows[np.lexsort((-size[rows], -terms.inclusion_prob[rows].round(2)))]
+    rows = _leading(terms, mean, max_features)
     spreads = terms.scale[rows][terms.scale[rows] > 0]
     standardized = len(spreads) > 0 and spreads.max() > 10 * spreads.min()
     unit = terms.scale[rows] if standardized else np.ones(len(rows))
 
-    ax, places = axes(ax, 1.6 + 0.24 * len(rows), 7.5), np.arange(len(rows))
+    ax = named_rows(ax, terms.names[rows])
+    places = np.arange(len(rows))
     ax.axvline(0, color=GREY, linewidth=0.8)
     low, high = hdi(terms.draws[..., rows], prob).T * unit
     ax.hlines(places, low, high, color=BLUE, alpha=0.4, linewidth=5, label=f"{prob:.0%} interval")
@@ -43,26 +38,30 @@ def plot_compare(fit: Any, post: Any, *, prob: float = 0.9, max_features: int = 
     style = {"marker": "D", "linestyle": "", "color": ORANGE, "markersize": 5}
     ax.plot(mode[chosen], places[chosen], label="mode", **style)
     ax.plot(mode[~chosen], places[~chosen], fillstyle="none", label="mode, not selected", **style)
-    name_rows(ax, terms.names[rows])
-    chances = ax.secondary_yaxis("right")
-    chances.set_yticks(places, [f"{chance:.2f}" for chance in terms.inclusion_prob[rows]])
-    chances.set_ylabel("inclusion probability")
-    chances.tick_params(length=0)
-    chances.spines["right"].set_visible(False)
+    _write_chances(ax, terms.inclusion_prob[rows])
     quantity = "coefficient" if terms.names.name == "feature" else "precision entry"
-    ax.set_xlabel(
-        _of_how_many(f"standardised {quantity}" if standardized else quantity, len(rows), terms.names)
-    )
-    ax.legend(
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=4,
-        frameon=False,
-        fontsize="small",
-        columnspacing=1,
-        handletextpad=0.4,
-    )
+    quantity = f"standardised {quantity}" if standardized else quantity
+    ax.set_xlabel(_of_how_many(quantity, len(rows), terms.names))
+    legend_above(ax, ncols=4, columnspacing=1, handletextpad=0.4)
     return ax
+
+
+def _leading(terms: Terms, mean: np.ndarray, count: int) -> np.ndarray:
+    """The two fits take turns: the mode offers what it selects, by size, and the posterior its likeliest."""
+    size = np.maximum(np.abs(mean), np.abs(terms.mode)) * terms.scale
+    by_mode = np.argsort(np.argsort(-np.abs(terms.mode) * terms.scale * terms.in_mode))
+    by_posterior = np.argsort(np.lexsort((-size, -terms.inclusion_prob.round(2))))
+    turns = np.where(terms.in_mode, np.minimum(by_mode, by_posterior), by_posterior)
+    rows = np.argsort(turns, kind="stable")[:count]
+    return rows[np.argsort(by_posterior[rows])]
+
+
+def _write_chances(ax: Any, chances: np.ndarray) -> None:
+    margin = ax.secondary_yaxis("right")
+    margin.set_yticks(range(len(chances)), [f"{chance:.2f}" for chance in chances])
+    margin.set_ylabel("inclusion probability")
+    margin.tick_params(length=0)
+    margin.spines["right"].set_visible(False)
 
 
 def plot_inclusion(post: Any, *, max_features: int = 20, ax: Any = None) -> Any:
@@ -72,10 +71,9 @@ def plot_inclusion(post: Any, *, max_features: int = 20, ax: Any = None) -> Any:
     if not hasattr(post, "inclusion_prob_"):
         raise TypeError(f"{type(post).__name__} has no inclusion_prob_. Give a posterior regression.")
     rows = ranking(post)[:max_features]
-    ax = axes(ax, 1.2 + 0.24 * len(rows))
+    ax = named_rows(ax, post.feature_names_[rows])
     ax.barh(range(len(rows)), post.inclusion_prob_[rows], color=np.where(post.support_[rows], BLUE, GREY))
     ax.axvline(0.5, color="black", linewidth=0.8, linestyle=":")
-    name_rows(ax, post.feature_names_[rows])
     names = pd.Index(post.feature_names_, name="feature")
     ax.set(xlim=(0, 1), xlabel=_of_how_many("inclusion probability", len(rows), names))
     return ax
@@ -85,9 +83,8 @@ def plot_prior_predictive(draws: pd.DataFrame, *, ax: Any = None) -> Any:
     """Model size against explained variance, for each row of an estimator's `prior_predictive`."""
     ax = axes(ax)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(draws))  # sizes are whole, and would overlap
-    ax.scatter(
-        draws["size"] + jitter, draws["explained_variance"], s=10, color=BLUE, alpha=0.35, linewidths=0
-    )
+    points = draws["size"] + jitter, draws["explained_variance"]
+    ax.scatter(*points, s=10, color=BLUE, alpha=0.35, linewidths=0)
     if draws["size"].max() > 10 * (draws["size"].median() + 5):
         ax.set_xscale("symlog", linthresh=10)
         ax.xaxis.set_major_formatter("{x:.0f}")

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.plots.text import GREY, axes
+from bayesreg.plots.text import GREY, axes, legend_above
+from bayesreg.posterior.requirements import require_choice
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.report.wording import describe
 
@@ -28,8 +29,7 @@ def plot_prior(
         raise TypeError("Give one or more priors or penalties, such as br.Laplace(1.0) or a fit's prior_.")
     proper = all(isinstance(prior, Prior) for prior in priors)
     kind = kind or ("density" if proper else "penalty")
-    if kind not in KINDS:
-        raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}.")
+    require_choice("kind", kind, KINDS)
     if kind == "density" and not proper:
         raise ValueError("A penalty has no density. Use kind='penalty'.")
     limit = limit or max(_reach(prior, kind, step) for prior in priors)
@@ -45,7 +45,7 @@ def plot_prior(
         ax.set(xlabel="|coefficient|" if kind == "slope" else "coefficient", ylabel=kind)
     if kind == "density" or (kind == "slope" and proper and ax.dataLim.ymax > 100 * ax.dataLim.ymin):
         ax.set_yscale("log")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize="small")
+    legend_above(ax)
     return ax
 
 
@@ -56,10 +56,8 @@ def _curve(prior: Penalty, kind: str, x: np.ndarray, step: float) -> np.ndarray:
         return prior.value(x) - prior.value(0.0)
     if kind == "threshold":
         return prior.prox(x, step)
-    slope = prior.slope(x)
-    return np.where(
-        np.isinf(prior.slope(0.0)) & (x < x[-1] / 100), np.nan, slope
-    )  # or the pole hides the rest
+    near_pole = np.isinf(prior.slope(0.0)) & (x < x[-1] / 100)  # which would hide the rest
+    return np.where(near_pole, np.nan, prior.slope(x))
 
 
 def _reach(prior: Penalty, kind: str, step: float) -> float:
@@ -67,8 +65,6 @@ def _reach(prior: Penalty, kind: str, step: float) -> float:
     if kind == "threshold" or not isinstance(prior, Prior):
         return (2.5 if kind == "threshold" else 4) * float(prior.threshold(step)) or 1.0
     scales, weights = prior.components()
-    return 3 * float(
-        scales.max()
-        if len(scales) <= 10
-        else np.quantile(scales, 0.8, weights=weights, method="inverted_cdf")
-    )
+    if len(scales) <= 10:
+        return 3 * float(scales.max())
+    return 3 * float(np.quantile(scales, 0.8, weights=weights, method="inverted_cdf"))
