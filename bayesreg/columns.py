@@ -6,14 +6,14 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from bayesreg.compiled import LEAF_OPTIONS, leaf_kernel
+from bayesreg.compiled import LEAF_OPTIONS, kernel, leaf_kernel
 
 
 class Columns(NamedTuple):
     """Column `j` is the vector of its stored values, minus ``shift[j]`` in every row.
 
     Dense columns are stored centred, with no shift. Centring would fill a sparse column, so the
-    operations below act on the stored values and leave the shift to their caller.
+    operations on one column act on its stored values, and leave the shift to their caller.
     """
 
     values: np.ndarray  # the columns end to end
@@ -77,3 +77,34 @@ def weighted_sums(columns: Columns, j: int, weights: np.ndarray) -> tuple[float,
         first += term
         second += term * columns.values[position]
     return first, second
+
+
+@kernel
+def combine(columns: Columns, coef: np.ndarray, height: int) -> np.ndarray:
+    """``X @ coef``, at the cost of the nonzero coefficients."""
+    out, shift = np.zeros(height), 0.0
+    for j in range(len(coef)):
+        if coef[j] != 0:
+            add(columns, j, coef[j], out)
+            shift += coef[j] * columns.shift[j]
+    for i in range(height):
+        out[i] -= shift
+    return out
+
+
+@kernel
+def correlate(columns: Columns, vector: np.ndarray) -> np.ndarray:
+    """``vector @ X``."""
+    out, total = np.empty(len(columns.shift)), total_of(vector)
+    for j in range(len(out)):
+        out[j] = dot(columns, j, vector) - columns.shift[j] * total
+    return out
+
+
+@leaf_kernel
+def total_of(vector: np.ndarray) -> float:
+    """``vector.sum()``, which numba neither vectorises nor compiles quickly."""
+    total = 0.0
+    for i in range(len(vector)):
+        total += vector[i]
+    return total

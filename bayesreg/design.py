@@ -5,7 +5,7 @@ Below, Z is that standardised matrix, ``(X - center) * inverse_scale``. Columns 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from typing import Any, Self
@@ -23,6 +23,8 @@ _THREADED = 2**21  # entries of X from which a pass repays starting threads
 class Design(ABC):
     """Dense or sparse X, with row weights.
 
+    Given an `outcome`, the pass that standardises X also finds the first gradient that a solver asks for.
+
     Attributes
     ----------
     weights
@@ -34,14 +36,21 @@ class Design(ABC):
     is_sparse: bool
 
     def __init__(
-        self, X: Any, weights: np.ndarray, *, centered: bool, standardize: bool, threads: int = 1
+        self,
+        X: Any,
+        weights: np.ndarray,
+        *,
+        centered: bool,
+        standardize: bool,
+        threads: int = 1,
+        outcome: np.ndarray | None = None,
     ) -> None:
         self.X, self.shape, self.threads = X, X.shape, threads
         self.entries_per_column = max(X.size / max(X.shape[1], 1), 1.0)
         self.weights = weights / weights.sum()
         self.centered, self.standardize = centered, standardize
         with np.errstate(invalid="ignore", over="ignore"):  # the caller refuses columns that are not finite
-            mean, variance = self._moments()
+            mean, variance = self._moments(outcome)
             self.finite = np.isfinite(variance)
             variance[variance <= (4 * np.finfo(float).eps * mean) ** 2] = 0.0  # constant up to rounding
             self.center = mean if centered else np.zeros_like(mean)
@@ -52,7 +61,7 @@ class Design(ABC):
             self.mean_square = square * self.inverse_scale**2
 
     @abstractmethod
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def _moments(self, outcome: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Each column's weighted mean and variance."""
 
     @abstractmethod
@@ -90,11 +99,10 @@ class Design(ABC):
         changed.inverse_scale, changed.mean_square = self.inverse_scale * factor, self.mean_square * factor**2
         return changed
 
-    def reweighted(self, weights: np.ndarray, threads: int | None = None) -> "Design":
+    def reweighted(self, weights: np.ndarray, **options: Any) -> "Design":
         """The design in the same units, centred under other weights."""
-        plain = type(self)(
-            self.X, weights, centered=self.centered, standardize=False, threads=threads or self.threads
-        )
+        options = {"threads": self.threads} | options
+        plain = type(self)(self.X, weights, centered=self.centered, standardize=False, **options)
         return plain.rescaled(self.inverse_scale)
 
     def restricted(self, which: np.ndarray) -> "Design":
@@ -114,18 +122,27 @@ class Design(ABC):
 
 class DenseDesign(Design):
     is_sparse = False
+    _probe: tuple[np.ndarray, np.ndarray] | None = None  # a vector, and its products with the centred X
 
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def _moments(self, outcome: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         origin = self.X[np.argmax(self.weights)].astype(float)  # so a constant column gives exact zeros
-        first, second = self._sweep(passes.moments_by_column, passes.moments_by_row, origin, self.weights, 2)
+        if outcome is None or not self.centered:
+            first, second = self._products(self.weights[None], origin, squares=True)
+        else:
+            probe = self.weights * (outcome - self.weights @ outcome)
+            first, products, second = self._products(np.array([self.weights, probe]), origin, squares=True)
+            self._probe = probe, products - first * probe.sum()
         return origin + first, second - first**2
 
     def correlate(self, vectors: np.ndarray, which: np.ndarray | None = None) -> np.ndarray:
         if which is not None:
             parts = np.array_split(which, 1 + len(which) * self.shape[0] // _BLOCK)
             return np.concatenate([vectors @ self.block(part).T for part in parts], axis=-1)
-        rows = np.array(vectors, float, order="C", ndmin=2)
-        out = self._sweep(passes.products_by_column, passes.products_by_row, self.center, rows, len(rows))
+        if self._probe is not None and vectors.ndim == 1:
+            probe, products = self._probe
+            if np.abs(vectors - probe).max() <= 1e-14 * np.abs(probe).max():
+                return products * self.inverse_scale
+        out = self._products(np.array(vectors, float, order="C", ndmin=2), self.center)
         out *= self.inverse_scale
         return out.reshape(*vectors.shape[:-1], -1)
 
@@ -160,12 +177,11 @@ class DenseDesign(Design):
             rows = slice(first, first + height)
             yield rows, self.block(which, rows, dtype)
 
-    def _sweep(
-        self, by_column: Callable, by_row: Callable, origin: np.ndarray, vectors: np.ndarray, n_out: int
-    ) -> np.ndarray:
+    def _products(self, vectors: np.ndarray, origin: np.ndarray, squares: bool = False) -> np.ndarray:
         """One pass over X in its own memory order, with the columns shared among threads."""
-        run, lines = (by_column, self.X.T) if self.X.flags.f_contiguous else (by_row, self.X)
-        out = np.zeros((n_out, self.shape[1]))
+        by_column = self.X.flags.f_contiguous
+        run, lines = (passes.products_by_column, self.X.T) if by_column else (passes.products_by_row, self.X)
+        out = np.zeros((len(vectors) + squares, self.shape[1]))
         arguments = _read_only(lines), origin, vectors, out
         if self.threads == 1 or self.X.size < _THREADED:
             run(*arguments, 0, self.shape[1])
@@ -181,7 +197,7 @@ class SparseDesign(Design):
 
     is_sparse = True
 
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def _moments(self, outcome: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         X, weights = self.X, self.weights[self.X.indices]
         counts = np.diff(X.indptr)
         # A column with no implicit zero can have a mean that dwarfs its spread, so it is centred in place.

@@ -1,6 +1,6 @@
 """The edge: data as users hold it becomes plain arrays, or an error that names the cause."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,11 @@ _NOT_NUMBERS = ("date", "time", "duration", "period", "categor", "enum", "str") 
 def column_names(X: Any) -> np.ndarray | None:
     """The names of a data frame's columns, as text."""
     return np.array(list(map(str, X.columns)), object) if hasattr(X, "columns") else None
+
+
+def default_names(count: int) -> np.ndarray:
+    """Names for columns that have none."""
+    return np.array([f"x{j}" for j in range(count)], object)
 
 
 def as_matrix(X: Any, min_rows: int = 1) -> Any:
@@ -92,15 +97,21 @@ def check_labels(X: Any, axis: str, **vectors: Any) -> None:
             )
 
 
+def as_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """The weights of some of the rows, which may all be zero."""
+    weights = as_vector(sample_weight, "sample_weight", n_rows)
+    if weights.min() < 0:
+        raise ValueError("sample_weight has negative values. Weights count rows: use 0 to leave one out.")
+    return weights
+
+
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Frequency weights: a weight of 3 is three copies of the row."""
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = as_vector(sample_weight, "sample_weight", n_rows)
-    if weights.min() < 0:
-        raise ValueError("sample_weight has negative values. Weights count rows: use 0 to leave one out.")
+    weights = as_counts(sample_weight, n_rows)
     if not weights.any():
         raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
     if weights.sum() < 2:
@@ -139,7 +150,22 @@ def as_positions(columns: Any, name: str, n_features: int, names: np.ndarray | N
         raise ValueError(f"{name} must be a mask, positions or names of X's columns: {error}") from None
 
 
-def check_positive(**values: Any) -> None:
+def require_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_share(name: str, value: Any) -> None:
+    if not (isinstance(value, float | np.floating) and 0 < value < 1):
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+def require_positive(**values: Any) -> None:
     """Refuse any of the named options that is given and is not a positive number."""
     for name, value in values.items():
         if value is not None and not (isinstance(value, int | float | np.number) and value > 0):

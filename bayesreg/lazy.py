@@ -96,9 +96,7 @@ def _block_moments(X: Any, y: Any, weights: Any, offset: Any, n_folds: int, seed
         np.zeros(n) if v is None else inputs.as_vector(v, name, n)
         for v, name in ((y, "y"), (offset, "offset"))
     )
-    weights = np.ones(n) if weights is None else inputs.as_vector(weights, "sample_weight", n)
-    if weights.min() < 0:
-        raise ValueError("sample_weight has negative values. Weights count rows: use 0 to leave one out.")
+    weights = np.ones(n) if weights is None else inputs.as_counts(weights, n)
     folds = np.where(weights > 0, np.random.default_rng(seed).permutation(n) % n_folds, -1)
     masks = {fold: folds == fold for fold in range(n_folds)}
     return {

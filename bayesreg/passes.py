@@ -2,6 +2,9 @@
 
 A dense X arrives as C-ordered `lines`: its columns if it is in Fortran order, else its rows. Each entry
 is centred as it is read and summed in double precision, so a column of mean 1e9 loses nothing.
+
+Both product kernels put ``vectors @ (X - origin)`` in `out`, for the columns from `start` to `stop`. If
+`out` has a row to spare, that gets ``vectors[0] @ (X - origin)**2``.
 """
 
 import numpy as np
@@ -12,57 +15,33 @@ _TILE = 8192  # columns of a row-major X taken together, so that their sums stay
 
 
 @kernel
-def moments_by_column(
-    lines: np.ndarray, origin: np.ndarray, weights: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    """Weighted first and second moments about `origin`, into the two rows of `out`."""
-    for j in range(start, stop):
-        column, center = lines[j], origin[j]
-        first = second = 0.0
-        for i in range(len(column)):
-            deviation = column[i] - center
-            first += weights[i] * deviation
-            second += weights[i] * deviation * deviation
-        out[0, j], out[1, j] = first, second
-
-
-@kernel
-def moments_by_row(
-    lines: np.ndarray, origin: np.ndarray, weights: np.ndarray, out: np.ndarray, start: int, stop: int
-) -> None:
-    center, first, second = origin[start:stop], out[0, start:stop], out[1, start:stop]
-    for i in range(len(lines)):
-        row, weight = lines[i, start:stop], weights[i]
-        for j in range(len(row)):
-            deviation = row[j] - center[j]
-            first[j] += weight * deviation
-            second[j] += weight * deviation * deviation
-
-
-@kernel
 def products_by_column(
     lines: np.ndarray, origin: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """``vectors @ (X - origin)``, three vectors to each reading of a column."""
+    """Three vectors to each reading of a column."""
     last = len(vectors) - 1
     for j in range(start, stop):
         column, center = lines[j], origin[j]
         for a in range(0, last + 1, 3):
             b, c = min(a + 1, last), min(a + 2, last)
-            first = second = third = 0.0
+            first = second = third = square = 0.0
             for i in range(len(column)):
                 deviation = column[i] - center
-                first += deviation * vectors[a, i]
+                term = deviation * vectors[a, i]
+                first += term
+                square += term * deviation
                 second += deviation * vectors[b, i]
                 third += deviation * vectors[c, i]
             out[a, j], out[b, j], out[c, j] = first, second, third
+            if a == 0 and len(out) > len(vectors):
+                out[-1, j] = square
 
 
 @kernel
 def products_by_row(
     lines: np.ndarray, origin: np.ndarray, vectors: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
-    """``vectors @ (X - origin)``, four rows to each writing of the sums."""
+    """Four rows to each writing of the sums."""
     last = len(lines) - 1
     for left in range(start, stop, _TILE):
         right = min(left + _TILE, stop)
@@ -71,12 +50,20 @@ def products_by_row(
             i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             x0, x1 = lines[i, left:right], lines[i1, left:right]
             x2, x3 = lines[i2, left:right], lines[i3, left:right]
-            for a in range(len(vectors)):
-                v, sums = vectors[a], out[a, left:right]
+            for a in range(len(out)):
+                squared = a == len(vectors)
+                v, sums = vectors[0 if squared else a], out[a, left:right]
                 v0, v1, v2, v3 = v[i], v[i1] * (i1 > i), v[i2] * (i2 > i1), v[i3] * (i3 > i2)
                 for j in range(len(sums)):
-                    c = center[j]
-                    sums[j] += v0 * (x0[j] - c) + v1 * (x1[j] - c) + v2 * (x2[j] - c) + v3 * (x3[j] - c)
+                    d0, d1, d2, d3 = (
+                        x0[j] - center[j],
+                        x1[j] - center[j],
+                        x2[j] - center[j],
+                        x3[j] - center[j],
+                    )
+                    if squared:
+                        d0, d1, d2, d3 = d0 * d0, d1 * d1, d2 * d2, d3 * d3
+                    sums[j] += v0 * d0 + v1 * d1 + v2 * d2 + v3 * d3
 
 
 @kernel

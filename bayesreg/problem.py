@@ -75,8 +75,7 @@ def make_problem(
     if not isinstance(prior, Penalty):
         raise TypeError(f"prior must be a prior or a penalty, such as br.SpikeSlabLasso(), not {prior!r}.")
     prior.check()
-    if family not in FAMILIES:
-        raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {family!r}.")
+    inputs.require_choice("family", family, FAMILIES)
     inputs.check_labels(X, "index", y=y, sample_weight=sample_weight, offset=offset)
     inputs.check_labels(X, "columns", penalty_factor=penalty_factor)
     names, X = inputs.column_names(X), inputs.as_matrix(X, min_rows=2)
@@ -92,7 +91,9 @@ def make_problem(
     if factor.min() < 0:
         raise ValueError("penalty_factor has negative values. Use 0 to leave a column unshrunk.")
 
-    design = make_design(X, weights, centered=fit_intercept, standardize=standardize, threads=cores(n_jobs))
+    design = make_design(
+        X, weights, centered=fit_intercept, standardize=standardize, threads=cores(n_jobs), outcome=y - offset
+    )
     inputs.refuse_non_finite(design.finite, names)
     if isinstance(prior, Prior) and penalty_factor is not None:
         # The density f * prior(f * coef) on a column is the prior itself on that column over f.

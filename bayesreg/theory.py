@@ -11,7 +11,7 @@ from bayesreg.design import make_design
 from bayesreg.map.climber import Climber
 from bayesreg.map.composite import composite_descent
 from bayesreg.map.ladder import Solution
-from bayesreg.map.objective import Objective, local_least_squares, tamed
+from bayesreg.map.objective import Objective, local_least_squares, rows_at, tamed, violation
 from bayesreg.priors.base import Penalty, Prior
 
 
@@ -44,7 +44,7 @@ def normal_means(prior: Penalty, n: float = 1, sigma: float = 1.0) -> NormalMean
 
     A penalty's objective is already divided by `n`, so its rule depends on neither.
     """
-    inputs.check_positive(n=n, sigma=sigma)
+    inputs.require_positive(n=n, sigma=sigma)
     step = sigma**2 / n if isinstance(prior, Prior) else 1.0
     concavity = _largest_concavity(prior)
     return NormalMeans(prior, step, float(prior.threshold(step)), concavity, concavity * step < 1)
@@ -113,7 +113,8 @@ def check_mode(
     ends = [_descend(fit, objective, climber, _random_start(climber, radius, rng)) for _ in range(n_starts)]
     distances = np.array([np.abs(end.coef - mode.coef).max() for end in ends])
     gaps = np.array([objective.value(end) for end in ends]) - objective.value(mode)
-    residual = objective.violation(mode, fit.result_.multiplier)
+    slopes = objective.weights(mode.coef) + fit.result_.multiplier
+    residual = violation(problem, mode, rows_at(problem, mode)[1], slopes)
     least = _least_curvature(objective, mode)
     return ModeCheck(residual, least, least > 0, distances, gaps, bool(np.all(distances <= 1e-4 * radius)))
 
@@ -163,7 +164,7 @@ def sparse_eigenvalues(
     names, X = inputs.column_names(X), inputs.as_matrix(X, min_rows=2)
     design = make_design(X, np.ones(X.shape[0]), centered=True, standardize=standardize)
     inputs.refuse_non_finite(design.finite, names)
-    inputs.check_positive(size=size, n_subsets=n_subsets)
+    inputs.require_positive(size=size, n_subsets=n_subsets)
     varying = np.flatnonzero(design.mean_square)
     if size > len(varying):
         raise ValueError(f"size is {size}, but X has only {len(varying)} columns that vary.")

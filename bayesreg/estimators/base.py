@@ -1,6 +1,7 @@
 """What the regression estimators share: reading their input, and predicting."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,16 @@ from bayesreg.problem import Problem, make_problem
 class Estimator(Workflow, BaseEstimator):
     """Remembers the columns of the fit, and holds new rows to them."""
 
-    feature_names_: np.ndarray
+    prior: Penalty | None
     n_features_in_: int
+
+    @cached_property
+    def feature_names_(self) -> np.ndarray:
+        """The columns' names. Making them up for an array can take as long as fitting it, so that waits."""
+        return inputs.default_names(self.n_features_in_)
+
+    def _prior(self) -> Penalty:
+        return SpikeSlabLasso() if self.prior is None else self.prior
 
     def _remember_columns(self, X: Any, n_features: int) -> None:
         names = inputs.column_names(X)
@@ -33,9 +42,9 @@ class Estimator(Workflow, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = n_features
         self._named = names is not None
-        self.feature_names_ = (
-            np.array([f"x{j}" for j in range(n_features)], object) if names is None else names
-        )
+        vars(self).pop("feature_names_", None)
+        if names is not None:
+            self.feature_names_ = names
 
     def _new_rows(self, X: Any) -> Any:
         """X as a float array or sparse matrix, with the columns of the fit."""
@@ -48,11 +57,15 @@ class Estimator(Workflow, BaseEstimator):
         inputs.refuse_non_finite(inputs.finite_columns(matrix), names)
         return matrix
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
 
 class LinearModel(Estimator):
     """A fit whose predictions go through ``offset + intercept_ + X @ coef_``."""
 
-    prior: Penalty | None
     family: str
     standardize: bool
     fit_intercept: bool
@@ -60,9 +73,6 @@ class LinearModel(Estimator):
     n_jobs: int | None
     coef_: np.ndarray
     intercept_: float
-
-    def _prior(self) -> Penalty:
-        return SpikeSlabLasso() if self.prior is None else self.prior
 
     def _outcome(self, y: Any) -> Any:
         """y as the likelihood takes it."""
@@ -126,11 +136,6 @@ class LinearModel(Estimator):
     def _mean(self, X: Any, offset: Any) -> np.ndarray:
         """The expected outcome of each row."""
         return FAMILIES[self.family].mean(self._linear_predictor(X, offset))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class Regressor(RegressorMixin, LinearModel):

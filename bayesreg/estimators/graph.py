@@ -16,8 +16,6 @@ from bayesreg.graph.lasso import Solution
 from bayesreg.graph.mode import find_mode
 from bayesreg.graph.problem import GraphProblem, make_problem, to_matrix, to_pairs
 from bayesreg.graph.tuning import tune
-from bayesreg.posterior.requirements import require_count
-from bayesreg.priors.base import Penalty
 from bayesreg.priors.mixtures import SpikeSlabLasso
 
 
@@ -73,9 +71,6 @@ class Graph(Estimator):
     def _fit_to_kept_data(self, other: Any) -> Any:
         return other._fit(self._data)
 
-    def _prior(self) -> Penalty:
-        return SpikeSlabLasso() if self.prior is None else self.prior
-
     def _problem(self, data: Correlations, radius: float | None = None) -> GraphProblem:
         options = {name: getattr(self, name) for name in ("penalty_factor", "standardize", "diagonal_rate")}
         return make_problem(data, self._prior(), radius=radius, **options)
@@ -94,11 +89,6 @@ class Graph(Estimator):
         np.fill_diagonal(self.partial_correlation_, 1.0)
         self.edge_prob_ = data.embed(to_matrix(edge_prob), 0.0)
         self.support_ = self.edge_prob_ > 0.5
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class MAPGraph(Graph):
@@ -166,8 +156,8 @@ class MAPGraph(Graph):
         self.tol, self.max_iter, self.n_jobs = tol, max_iter, n_jobs
 
     def _fit(self, data: Correlations) -> Self:
-        require_count("max_iter", self.max_iter, 1)
-        inputs.check_positive(tol=self.tol)
+        inputs.require_count("max_iter", self.max_iter, 1)
+        inputs.require_positive(tol=self.tol)
         problem, prior = self._problem(data, self.radius), self._prior().replace()
         if prior.unset():
             prior, mode, self.cv_results_ = tune(problem, prior, self.tol, self.max_iter, self.n_jobs)

@@ -10,7 +10,6 @@ from bayesreg import inputs
 from bayesreg.estimators.base import Classifier, LinearModel, Regressor
 from bayesreg.map.climber import MAX_SWEEPS
 from bayesreg.map.mode import find_mode, learns_by_rule
-from bayesreg.map.objective import loss_at
 from bayesreg.map.paths import Path, as_lams
 from bayesreg.map.selection import RULES, make_folds
 from bayesreg.map.solvers import Mode, Plan, Settings, check_solver
@@ -67,14 +66,11 @@ class MAPModel(LinearModel):
         return self
 
     def _settings(self, problem: Problem) -> Settings:
-        inputs.check_positive(
+        inputs.require_positive(
             radius=self.radius, sigma=self.sigma, n_stages=self.n_stages, tol=self.tol, max_iter=self.max_iter
         )
         check_solver(self._prior(), self.solver, self.radius, self.n_stages)
-        if self.selection not in ("auto", *RULES):
-            raise ValueError(
-                f"selection must be 'auto', {', '.join(map(repr, RULES))}; not {self.selection!r}."
-            )
+        inputs.require_choice("selection", self.selection, ("auto", *RULES))
         if self.sigma is not None and not problem.is_gaussian:
             raise ValueError(
                 f"sigma is the Gaussian's noise, and family={self.family!r} has none. Leave it out."
@@ -114,9 +110,7 @@ class MAPModel(LinearModel):
             self.sigma_ = self.sigma or mode.objective.sigma
             if self.sigma is None and not isinstance(self.prior_, Prior):
                 freedom = max(problem.n_obs - self.support_.sum() - self.fit_intercept, 1)
-                self.sigma_ = float(
-                    np.sqrt(2 * problem.n_obs * loss_at(mode.objective.problem, mode.solution) / freedom)
-                )
+                self.sigma_ = float(np.sqrt(2 * problem.n_obs * mode.loss / freedom))
         elif self.family == "poisson":
             self.dispersion_ = dispersion(
                 problem, problem.predictor(*mode.solution), int(self.support_.sum())

@@ -14,15 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import Classifier, Regressor
 from bayesreg.estimators.sampled import Sampled
+from bayesreg.inputs import require_choice, require_count
 from bayesreg.posterior import convergence, gibbs, outcomes, prior_check, variational
 from bayesreg.posterior.draws import Draws
-from bayesreg.posterior.requirements import (
-    check_model,
-    require_choice,
-    require_count,
-    require_prior,
-    require_run_length,
-)
+from bayesreg.posterior.requirements import check_model, require_prior, require_run_length
 from bayesreg.priors.base import Prior
 from bayesreg.problem import Problem
 

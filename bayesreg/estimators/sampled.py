@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.estimators.base import LinearModel
+from bayesreg.inputs import require_share
 from bayesreg.likelihoods import FAMILIES
 from bayesreg.posterior import inclusion, outcomes
 from bayesreg.posterior.hyperpriors import hyperpriors
-from bayesreg.posterior.requirements import require_share
 from bayesreg.priors.base import Prior
 from bayesreg.problem import Problem
 from bayesreg.report.table import Table

@@ -32,7 +32,7 @@ def graph_model(
     prior = require_prior(SpikeSlabLasso() if prior is None else prior)
     data, names = from_rows(X, sample_weight, fit_intercept), inputs.column_names(X)
     if names is None:
-        names = np.array([f"x{j}" for j in range(len(data.sd))], object)
+        names = inputs.default_names(len(data.sd))
     problem = make_problem(data, prior, **options)
     return build(problem, with_spike(problem, prior), data.sd[data.varies], names[data.varies])
 

@@ -81,7 +81,7 @@ def make_problem(
     if not isinstance(prior, Penalty):
         raise TypeError(f"prior must be a prior or a penalty, such as br.SpikeSlabLasso(), not {prior!r}.")
     prior.check()
-    inputs.check_positive(diagonal_rate=diagonal_rate, radius=radius)
+    inputs.require_positive(diagonal_rate=diagonal_rate, radius=radius)
 
     factor = _pair_factors(penalty_factor, data.varies)
     spread = np.ones(len(data.correlation)) if standardize else data.sd[data.varies]

@@ -5,6 +5,7 @@ others in one pass. The rungs up to the first that fails are kept, and the colum
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from bayesreg.compiled import address
 from bayesreg.map.descent import ABSOLUTE_VALUE
 from bayesreg.map.ladder import Ladder, Solution, Track
 from bayesreg.map.rungs import Features, Rungs
-from bayesreg.map.screening import Forecast, screen
-from bayesreg.map.working_set import WorkingSet
+from bayesreg.map.screening import CACHED_ENTRIES, Forecast, Screen
+from bayesreg.map.working_set import Batch, WorkingSet
 from bayesreg.priors.prox import thresholds
 from bayesreg.problem import Problem
 
@@ -21,8 +22,9 @@ PATH_TOLERANCE = 4e-4  # violation of optimality, relative to the penalty
 MAX_SWEEPS = 100_000  # for one rung
 _BATCH_ENTRIES = 2**23  # of the scores held at once
 _BATCH_RUNGS = 30  # between checks of all the columns: more would leave the check too many to doubt
-CACHED_ENTRIES = 400_000  # of X that join the working set at once. An X this small is its own working set
-_JOIN, _STAY = 0.7, 0.5  # the share of its gate that a column's gradient must be expected to reach
+# The share of its gate that a column's gradient must be expected to reach for it to join the working set,
+# to stay there, and to be worth a new copy of that set.
+_JOIN, _STAY, _RENEW = 0.7, 0.5, 0.95
 
 
 class Climber:
@@ -34,6 +36,8 @@ class Climber:
         That first solution, and the negative gradient, the mean loss and a row's mean curvature there.
     spread
         The root mean square of that solution's residuals.
+    screen
+        What passes over X have shown of the gradients.
     sweeps
         The work done so far.
     """
@@ -41,18 +45,16 @@ class Climber:
     def __init__(self, problem: Problem, max_sweeps: int = MAX_SWEEPS) -> None:
         self.problem, self.max_sweeps, self.sweeps = problem, max_sweeps, 0
         self._members = WorkingSet(problem)
-        self._size = np.sqrt(problem.design.mean_square)
+        self.screen = Screen(problem.design, self._members.inverse_weights)
+        self._size, self._rounding = np.sqrt(problem.design.mean_square), 1e-300
+        self._gradient, self._order = np.zeros(problem.n_features), np.arange(problem.n_features)
         self.go_to(Solution(np.zeros(problem.n_features), self._members.level))
         score = self._measure_rows()
         if problem.unshrunk.any() or (problem.offset.any() and not problem.is_gaussian):
-            self._known, self._order = (
-                (0 * score, np.zeros(problem.n_features)),
-                np.arange(problem.n_features),
-            )
             self.fit_support(np.flatnonzero(problem.unshrunk))
             score = self._measure_rows()
-        self.null, self.null_gradient = self.solution, problem.design.correlate(score)
-        self._known = self._null_known = score, self.null_gradient
+        self.null = self.solution
+        self.null_gradient = self._gradient = self.screen.gradient(score)
         # Columns are always considered in this order, so the order of X's columns does not matter.
         self._order = np.argsort(-np.abs(self.null_gradient))
         self._plain = self._features(problem.penalty_factor)
@@ -67,7 +69,7 @@ class Climber:
 
     def restart(self) -> None:
         self.go_to(self.null)
-        self._known = self._null_known
+        self._gradient = self.null_gradient
 
     def fit_support(self, support: np.ndarray, lam: float = 0.0, tol: float = 1e-7) -> Track:
         """The lasso on the unshrunk columns and `support` alone; by default, maximum likelihood."""
@@ -75,55 +77,46 @@ class Climber:
         factor[support] = self.problem.penalty_factor[support] * (lam > 0)
         return self.climb(Ladder.lasso(lam), tol, factor)
 
-    def climb(self, ladder: Ladder, tol: float = PATH_TOLERANCE, factor: np.ndarray | None = None) -> Track:
-        """Solve every rung. `factor` overrides the penalty factors; an infinite one excludes its column."""
+    def climb(self, ladder: Ladder, tol: Any = PATH_TOLERANCE, factor: np.ndarray | None = None) -> Track:
+        """Solve every rung, to one `tol` or to its own.
+
+        `factor` overrides the penalty factors. An infinite one excludes its column.
+        """
         return Track.join(list(self.steps(ladder, tol, factor, patient=True)))
 
     def steps(
         self,
         ladder: Ladder,
-        tol: float = PATH_TOLERANCE,
+        tol: Any = PATH_TOLERANCE,
         factor: np.ndarray | None = None,
         patient: bool = False,
     ) -> Iterator[Track]:
         """`climb` in pieces, for callers that may stop early. A `patient` one may get a single piece."""
         features, kinds = self._plain if factor is None else self._features(factor)
-        rungs = self._rungs(ladder, kinds, tol)
-        members, design = self._members, self.problem.design
-        eligible = (self._size > 0) & (features.factor < np.inf)
+        rungs, eligible = self._rungs(ladder, kinds, tol), (self._size > 0) & (features.factor < np.inf)
         self._coef[~eligible] = 0.0
-        forecast = Forecast(self._known[1], rungs.gates, features, eligible)
-        n_eligible = np.count_nonzero(eligible)
-        whole = n_eligible * design.entries_per_column <= CACHED_ENTRIES
-        if whole:
-            members.become(self._order[eligible[self._order]])
-        longest = _BATCH_RUNGS
-        if whole:  # a batch then costs no pass, only a fixed overhead, to set against climbing too far
-            longest = (
-                len(ladder) if patient else max(int(1e6 / (n_eligible * design.entries_per_column + 2e4)), 8)
-            )
-        longest = min(longest, max(_BATCH_ENTRIES // design.shape[0], 1))
+        entries = np.count_nonzero(eligible) * self.problem.design.entries_per_column
+        if entries > CACHED_ENTRIES:
+            forecast, longest = Forecast(self._gradient, rungs.gates, features, eligible), _BATCH_RUNGS
+        else:  # a batch then costs no pass, only a fixed overhead, to set against climbing too far
+            forecast, longest = None, len(ladder) if patient else max(int(1e6 / (entries + 2e4)), 8)
+            self._members.become(self._order[eligible[self._order]])
+        longest = min(longest, max(_BATCH_ENTRIES // len(self.problem.y), 1))
         at, length, spent, retries = 0, longest, 0, 0
         while at < len(ladder):
             stop = min(at + min(length, longest), len(ladder))
-            run = Rungs(rungs.formula, *(field[at:stop] for field in rungs[1:]))
-            if not whole:
+            if forecast:
+                # A far tighter rung waits until those before it have shown that no column is missing.
+                stop = at + int(
+                    np.append(rungs.tolerance[at:stop] < rungs.tolerance[at] / 100, True).argmax()
+                )
                 needed = eligible & ((self._coef != 0) | (features.factor == 0))
-                members.become(
-                    self._choose(forecast.nearness(stop - 1), forecast.urgent, needed, retries == 0)
-                )
-            batch = members.solve(self._coef, self._intercept, run, features, self.max_sweeps - spent)
+                self._recruit(forecast.nearness(stop - 1), forecast.urgent, needed, shed=retries == 0)
+            run = Rungs(rungs.formula, *(field[at:stop] for field in rungs[1:]))
+            batch = self._members.solve(self._coef, self._intercept, run, features, self.max_sweeps - spent)
             self.sweeps += batch.sweeps
-
-            good = count = len(batch.coefs)
-            if len(members.index) < n_eligible:
-                outside = eligible.copy()
-                outside[members.index] = False
-                gradient, good, urgent = screen(
-                    design, batch.scores, self._known, run, features, outside, members.inverse_weights
-                )
-                self._known = batch.scores[-1], gradient
-                forecast.observe(at + count - 1, gradient, urgent)
+            count = len(batch.coefs)
+            good = self._certify(batch, run, at, features, eligible, forecast) if forecast else count
 
             finished = min(good, batch.solved)
             spent = 0 if finished else spent + max(batch.sweeps, 1)
@@ -132,10 +125,8 @@ class Climber:
             # A nonconvex rung that missed a column is redone from the last good one, lest the miss stick.
             redo = good < count and run.concavity[0] > 0 and retries < 2
             if (resume := min(kept - redo, count - 1)) >= 0:
-                self._coef[batch.columns], self._intercept = (
-                    batch.coefs[resume],
-                    float(batch.intercepts[resume]),
-                )
+                self._coef[batch.columns] = batch.coefs[resume]
+                self._intercept = float(batch.intercepts[resume])
             if kept:
                 pieces = batch.coefs[:kept], batch.intercepts[:kept], batch.losses[:kept]
                 yield Track(len(self._coef), batch.columns, *pieces, np.full(kept, finished > 0))
@@ -161,7 +152,7 @@ class Climber:
         self.null_curvature = 1.0 if problem.is_gaussian else max(float(weights @ curvature), 1e-12)
         # Gradients cannot be more exact than this. Least squares centres y first.
         scale = self.spread if problem.is_gaussian else np.abs(problem.y).max()
-        self._rounding = max(getattr(self, "_rounding", 1e-300), 1e-13 * float(scale))
+        self._rounding = max(self._rounding, 1e-13 * float(scale))
         return -weights * slope
 
     def _features(self, factor: np.ndarray) -> tuple[Features, np.ndarray]:
@@ -180,25 +171,40 @@ class Climber:
             kinds = np.column_stack([steps, np.full(len(steps), typical)])
         return Features(factor, kind, self._size, stiffness), kinds
 
-    def _rungs(self, ladder: Ladder, kinds: np.ndarray, tol: float) -> Rungs:
+    def _rungs(self, ladder: Ladder, kinds: np.ndarray, tol: Any) -> Rungs:
         if ladder.formula is None:
-            formula, gates = ABSOLUTE_VALUE, np.outer(ladder.strength, np.ones(len(kinds)))
+            formula, gates = ABSOLUTE_VALUE, ladder.strength[:, None].repeat(len(kinds), axis=1)
         else:
             formula, steps = address(ladder.formula), np.outer(ladder.strength, kinds[:, 0])
             gates = thresholds(formula, ladder.params, ladder.concavity, steps) / kinds[:, 0]
-        level = np.clip((gates * kinds[:, 1]).min(axis=1), 1e-6 * self.spread, self.spread)
+        level = np.maximum((gates * kinds[:, 1]).min(axis=1, initial=self.spread), 1e-6 * self.spread)
         tolerance = tol * level + self._rounding
         return Rungs(formula, ladder.params, ladder.concavity, ladder.strength, gates, tolerance)
 
-    def _choose(self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool) -> np.ndarray:
-        """The next working set: the columns in use, and those nearest to their gates, the nearest first."""
+    def _certify(
+        self, batch: Batch, run: Rungs, at: int, features: Features, eligible: np.ndarray, forecast: Forecast
+    ) -> int:
+        """How many rungs of a batch, which began at rung `at`, leave out no column that they need."""
+        outside = eligible.copy()
+        outside[self._members.index] = False
+        if not outside.any():
+            return len(batch.scores)
+        verdict = self.screen.judge(batch.scores, run, features, outside)
+        forecast.observe(at + len(batch.scores) - 1, verdict)
+        self._gradient = verdict.gradient
+        return verdict.passed
+
+    def _recruit(self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool) -> None:
+        """Make the working set the columns in use, and those nearest to their gates, the nearest first."""
         index, design = self._members.index, self.problem.design
         room = int(max(CACHED_ENTRIES / design.entries_per_column, 64) + np.count_nonzero(needed))
         urgent = urgent[:room]
         nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
         nearness[needed] = np.inf
-        index = index[nearness[index] >= (_STAY if shed else 0)]
+        staying, all_eligible = index[nearness[index] >= (_STAY if shed else 0)], np.all(nearness[index] >= 0)
         nearness[index] = 0.0
+        if len(index) and all_eligible and nearness.max() < _RENEW:
+            return
         new = self._order[nearness[self._order] > _JOIN]
         new = new[np.argsort(-nearness[new], kind="stable")[: room + np.count_nonzero(needed[new])]]
-        return np.concatenate([index, new])
+        self._members.become(np.concatenate([staying, new]))

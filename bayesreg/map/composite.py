@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesreg.columns import combine, correlate
 from bayesreg.map.ladder import Solution
 from bayesreg.map.objective import Objective, gradient_at
 
@@ -73,42 +74,44 @@ def _descend(
     """Accelerated steps with a line search. The momentum restarts whenever it would raise the objective."""
     problem, design = objective.problem, objective.problem.design
     metric = np.append(design.mean_square, 1.0)  # the intercept comes last, and is free
-    every, counted = np.arange(design.shape[1]), design.weights > 0
+    columns, counted = design.columns(np.arange(design.shape[1])), design.weights > 0
 
     def expand(point: np.ndarray) -> tuple[float, np.ndarray]:
-        eta = (problem.offset + point[-1] + design.apply(point[:-1], every)) * counted
+        eta = (problem.offset + point[-1] + combine(columns, point[:-1], len(counted))) * counted
         with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects a step that overflows
             loss, slope, _ = problem.likelihood.formula(eta, (problem.y,))
             score = -design.weights * slope
-            return design.weights @ loss, np.append(
-                design.correlate(score), problem.fit_intercept * score.sum()
-            )
+            gradient = np.empty(len(point))
+            gradient[:-1], gradient[-1] = correlate(columns, score), problem.fit_intercept * score.sum()
+            return design.weights @ loss, gradient
 
     point = previous = np.append(*start)
     history, lipschitz, run, multiplier = [objective.value(start)], 1.0, 0, 0.0
+    weight, allowed = objective.weights(start.coef), tolerance * np.sqrt(metric)
     for _ in range(max_steps):
         ahead = point + run / (run + 3) * (point - previous)
-        weight, gradient = objective.weights(point[:-1]), expand(ahead)[1]
+        gradient = expand(ahead)[1]
         lipschitz /= 1.1
         for _ in range(200):
             step = 1 / (lipschitz * metric)
             trial = ahead + step * gradient
             trial[:-1], multiplier = shrink_into_ball(trial[:-1], step[:-1], weight, radius)
             # Gradients test the bound without the rounding that a difference of losses would bring.
-            change, bending = trial - ahead, gradient - expand(trial)[1]
+            loss, trial_gradient = expand(trial)
+            change, bending = trial - ahead, gradient - trial_gradient
             if bending @ change <= change**2 @ (1 / step):
                 break
             lipschitz *= 2
         solution = Solution(trial[:-1], float(trial[-1]))
-        value = objective.value(solution)
+        value = objective.value(solution, loss)
         if run and (value > history[-1] + 1e-14 * abs(value) or (change / step) @ (trial - point) < 0):
             run = 0
             continue
         previous, point, run = point, trial, run + 1
         history.append(value)
-        moved = np.flatnonzero(trial[:-1])
-        gap = change / step - bending
-        gap[moved] -= np.sign(trial[moved]) * (objective.weights(trial[:-1])[moved] - weight[moved])
-        if np.all(np.abs(gap) <= tolerance * np.sqrt(metric)):
+        used, gap = solution.coef.nonzero()[0], change / step - bending
+        tangent, weight = weight, objective.weights(solution.coef)
+        gap[used] -= np.sign(trial[used]) * (weight[used] - tangent[used])
+        if (np.abs(gap) <= allowed).all():
             return Constrained(solution, multiplier, history[1:], True)
     return Constrained(Solution(point[:-1], float(point[-1])), multiplier, history[-max_steps:], False)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.compiled import evaluate, inner_kernel, kernel, leaf_kernel
-from bayesreg.map.quadratic import Gram, move, pull
+from bayesreg.map.quadratic import Gram, move, move_many, pull
 from bayesreg.priors.prox import prox
 
 ABSOLUTE_VALUE = 0  # in place of a formula's address: the lasso's penalty, which needs no call
@@ -183,8 +183,7 @@ def _conjugate_gradients(
             direction[a] = residual[a] * inverse[a] + norm / previous * direction[a]
         for i in range(len(effect)):
             effect[i] = 0.0
-        for a in range(size):
-            move(quadratic, effect, support[a], direction[a])
+        move_many(quadratic, effect, support, direction)
         curvature = 0.0
         for a in range(size):
             product[a] = bend[a] * direction[a] - pull(quadratic, effect, support[a])

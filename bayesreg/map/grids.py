@@ -1,16 +1,20 @@
 """Which ladders to climb: where a path begins, and how to reach one given penalty."""
 
 from collections.abc import Callable
+from functools import partial
+from math import ceil, log
 
 import numpy as np
 
 from bayesreg.map.climber import PATH_TOLERANCE, Climber
 from bayesreg.map.hyper import dial
 from bayesreg.map.ladder import Ladder, Track
+from bayesreg.map.objective import Objective
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.runtime import progress
 
 ROUGH = 1e-3  # the tolerance for ladders that only lead to a mode, or choose among modes
+_LEAP = 0.04  # how far below the empty model's penalty a lasso is quicker to solve directly than by a path
 SATURATION = 1e-3  # the share of the null deviance below which the classes count as separated
 
 
@@ -33,9 +37,8 @@ def ladder_over(penalty: Penalty, lams: np.ndarray, strength: float) -> Ladder:
 
 def largest_gradient(climber: Climber) -> float:
     """The least `lam` at which the lasso selects nothing, or 1 if none would select anything."""
-    shrunk = climber.problem.shrunk
-    pressure = np.abs(climber.null_gradient[shrunk]) / climber.problem.penalty_factor[shrunk]
-    return float(pressure.max(initial=0.0)) or 1.0
+    factor = climber.problem.penalty_factor
+    return float((np.abs(climber.null_gradient) / np.where(factor > 0, factor, np.inf)).max()) or 1.0
 
 
 def emptying_value(climber: Climber, ladder_at: Callable[[np.ndarray], Ladder]) -> float:
@@ -64,25 +67,29 @@ def default_lams(climber: Climber, penalty: Penalty, strength: float, count: int
     return top * np.geomspace(1, depth ** (1 / power), count)
 
 
-def lead_in(top: float, target: float, convex: bool = False) -> np.ndarray:
-    """Values from `top` down to just above `target`: close together if the order of entry matters."""
-    bottom = max(target, 1e-4 * top)
-    count = int(np.ceil((3 if convex else 10) * np.log(max(top / bottom, 1.0))))
-    return np.geomspace(top, bottom, count, endpoint=False)
+def lead_in(top: float, target: float, per_e_fold: int = 10) -> np.ndarray:
+    """Values from `top` down to just above `target`. By default they keep the order of entry."""
+    ratio = min(max(target / top, 1e-4), 1.0)
+    count = ceil(-per_e_fold * log(ratio))
+    return top * ratio ** (np.arange(count) / max(count, 1))
 
 
-def approach(climber: Climber, penalty: Penalty, strength: float, tol: float = PATH_TOLERANCE) -> Track:
-    """Reach one penalty from the empty model, through stronger versions of itself."""
-
-    def ladder_at(values: np.ndarray) -> Ladder:
-        return (
-            Ladder.of([penalty], values) if isinstance(penalty, Prior) else Ladder.over_lam(penalty, values)
-        )
-
-    target = strength if isinstance(penalty, Prior) else penalty.hyperparameters()["lam"]
-    values = lead_in(emptying_value(climber, ladder_at), target, penalty.concavity() == 0)
+def approach(climber: Climber, objective: Objective, tol: float = ROUGH) -> Track:
+    """Reach a mode from the empty model, through stronger versions of its penalty."""
+    penalty = objective.penalty
+    ladder_at: Callable[[np.ndarray], Ladder]
+    if objective.ladder.formula is None:
+        ladder_at, target = Ladder.lasso, objective.ladder.strength[0]
+        values = lead_in(_LEAP * largest_gradient(climber), target, 2)
+    else:
+        is_prior = isinstance(penalty, Prior)
+        ladder_at = partial(Ladder.of, [penalty]) if is_prior else partial(Ladder.over_lam, penalty)
+        target = objective.strength if is_prior else penalty.hyperparameters()["lam"]
+        values = lead_in(emptying_value(climber, ladder_at), target)
+    # Precision is wasted until the support is known, so the target is first solved roughly.
+    values = np.append(values, [target] * (1 + (tol < ROUGH / 100)))
     climber.restart()
-    return follow(climber, ladder_at(np.append(values, target)), tol, lambda track: False)
+    return climber.climb(ladder_at(values), np.append(np.full(len(values) - 1, max(ROUGH, tol)), tol))
 
 
 def is_saturated(climber: Climber, losses: np.ndarray) -> np.ndarray:

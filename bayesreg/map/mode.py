@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesreg.map.climber import CACHED_ENTRIES, Climber
+from bayesreg.map.climber import Climber
 from bayesreg.map.grids import ROUGH, approach, at_lam, default_lams, ladder_over
 from bayesreg.map.hyper import dial
 from bayesreg.map.ladder import Solution
@@ -32,10 +32,9 @@ def find_mode(
         plan = _select(climber, problem, stated, settings, folds)
     else:
         objective = Objective(climber.problem, stated, prepare(climber, stated, settings.sigma)[1])
-        # The lasso has one mode, and on a large X a path to it would cost more passes than it saves.
-        direct = stated.concavity() == 0 and problem.design.X.size > CACHED_ENTRIES
-        own_start = direct or settings.start is not None or settings.solver in ("em", "foba")
-        plan = Plan(objective, climber.null if own_start else _best_of(climber, objective, []))
+        own_start = settings.start is not None or settings.solver == "em"
+        two_routes = isinstance(stated, SpikeSlabLasso) and not own_start
+        plan = Plan(objective, _best_of(climber, objective, []) if two_routes else None)
     return plan, solve(climber, plan, stated, settings)
 
 
@@ -83,20 +82,19 @@ def _select(
 
 
 def _best_of(climber: Climber, objective: Objective, starts: list[Solution]) -> Solution:
-    """The lowest of the modes reached through a path, and by descent from each of `starts`.
+    """The lowest of a spike-and-slab's modes, as reached by several routes.
 
-    A spike-and-slab is also reached by narrowing its spike from a wide one (Ročková and George 2018).
+    They are a path, narrowing a wide spike (Ročková and George 2018), and descent from each of `starts`.
     """
     prior, strength = objective.penalty, objective.strength
-    found = [approach(climber, prior, strength, ROUGH).solution(-1)]
-    if isinstance(prior, SpikeSlabLasso) and strength > 0:
-        target = strength / prior.params()[0]
-        wide = np.sqrt(strength * climber.null_curvature)  # one standard error of a gradient
-        if wide < target:
-            trace(climber, L1(), np.array([wide]), strength, ROUGH)
-            spikes = ladder_over(prior, np.geomspace(wide, target, 20), strength)
-            found.append(climber.climb(spikes, ROUGH).solution(-1))
+    found = [approach(climber, objective).solution(-1)]
+    target = strength / prior.params()[0]
+    wide = np.sqrt(strength * climber.null_curvature)  # one standard error of a gradient
+    if wide < target:
+        trace(climber, L1(), np.array([wide]), strength, ROUGH)
+        spikes = ladder_over(prior, np.geomspace(wide, target, 20), strength)
+        found.append(climber.climb(spikes, ROUGH).solution(-1))
     for start in starts:
         climber.go_to(start)
         found.append(climber.climb(objective.ladder).solution(0))
-    return min(found, key=objective.value) if len(found) > 1 else found[0]
+    return min(found, key=objective.value)

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 from bayesreg.likelihoods import FAMILIES
 from bayesreg.map.ladder import Ladder, Solution
+from bayesreg.map.screening import Screen
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.problem import Problem
 
@@ -27,31 +28,38 @@ class Objective:
     def strength(self) -> float:
         return self.sigma**2 / self.problem.n_obs if isinstance(self.penalty, Prior) else 1.0
 
-    @property
+    @cached_property
     def ladder(self) -> Ladder:
         return Ladder.of([self.penalty], self.strength)
 
     @cached_property
-    def _factor(self) -> np.ndarray:
-        return self.ladder.strength.any() * self.strength * self.problem.penalty_factor
+    def _params(self) -> np.ndarray:
+        return self.penalty.params()
 
-    @cached_property
-    def _at_zero(self) -> tuple[float, float]:
-        return self.penalty.value(0.0), self.penalty.slope(0.0)
+    def _terms(self, coef: np.ndarray, order: int) -> np.ndarray:
+        """The penalty's value or slope at each coefficient, evaluated only once for all the zeros."""
+        support = coef.nonzero()[0]
+        sizes = np.zeros(len(support) + 1)
+        sizes[1:] = np.abs(coef[support])
+        with np.errstate(all="ignore"):  # some slopes are infinite at zero
+            sizes[:] = self.penalty.formula(sizes, self._params)[order]
+        terms = np.full(len(coef), sizes[0])
+        terms[support] = sizes[1:]
+        return terms
 
     def weights(self, coef: np.ndarray) -> np.ndarray:
         """The penalty's slope at each coefficient: the weights of the lasso that touches it there."""
-        slope, support = np.full(len(coef), self._at_zero[1]), coef.nonzero()[0]
-        slope[support] = self.penalty.slope(coef[support])
-        return np.where(self._factor > 0, slope, 0.0) * self._factor  # an infinite slope may be unshrunk
+        factor = (self.ladder.strength[0] > 0) * self.strength * self.problem.penalty_factor
+        return np.where(factor > 0, self._terms(coef, 1), 0.0) * factor  # an infinite slope may be unshrunk
 
-    def value(self, solution: Solution) -> float:
-        """The objective as users know it: for a prior, ``-log p(y | coef, sigma) - log p(coef)``."""
+    def value(self, solution: Solution, loss: float | None = None) -> float:
+        """The objective as users know it: for a prior, ``-log p(y | coef, sigma) - log p(coef)``.
+
+        The mean `loss` there is computed if it is not given.
+        """
         problem, penalty = self.problem, self.penalty
-        factor, support = problem.penalty_factor * problem.shrunk, np.flatnonzero(solution.coef)
-        origin = self._at_zero[0]
-        charge = factor.sum() * origin + factor[support] @ (penalty.value(solution.coef[support]) - origin)
-        loss = loss_at(problem, solution)
+        charge = (problem.penalty_factor * problem.shrunk) @ self._terms(solution.coef, 0)
+        loss = loss_at(problem, solution) if loss is None else loss
         if not isinstance(penalty, Prior):
             return float(loss + charge)
         if not problem.is_gaussian:
@@ -59,17 +67,20 @@ class Objective:
         variance = max(self.sigma**2, 1e-300)
         return float(problem.n_obs * (loss / variance + np.log(2 * np.pi * variance) / 2) + charge)
 
-    def violation(self, solution: Solution, multiplier: float = 0.0) -> float:
-        """The largest violation of the first-order conditions, over every column and the intercept.
 
-        `multiplier` is that of a binding constraint on the coefficients' L1 norm.
-        """
-        score = rows_at(self.problem, solution)[1]
-        gradient, weights = self.problem.design.correlate(score), self.weights(solution.coef) + multiplier
-        support = np.flatnonzero(solution.coef)
-        gap = np.abs(gradient) - weights
-        gap[support] = np.abs(gradient[support] - np.copysign(weights[support], solution.coef[support]))
-        return float(max(gap.max(), self.problem.fit_intercept * abs(score.sum()), 0.0))
+def violation(
+    problem: Problem, solution: Solution, score: np.ndarray, weights: np.ndarray, screen: Screen | None = None
+) -> float:
+    """The largest violation of the first-order conditions, over every column and the intercept.
+
+    `score` is from `rows_at`, and `weights` are the penalty's slopes. A `screen` may spare a pass over X.
+    """
+    used = solution.coef != 0
+    gradient = (
+        screen.gradient(score, np.where(used, -1.0, weights)) if screen else problem.design.correlate(score)
+    )
+    gap = np.where(used, np.abs(gradient - np.copysign(weights, solution.coef)), np.abs(gradient) - weights)
+    return float(max(gap.max(), problem.fit_intercept * abs(score.sum()), 0.0))
 
 
 def local_least_squares(problem: Problem, solution: Solution) -> tuple[Problem, float, float]:

@@ -116,7 +116,7 @@ def path(
             X, y, options.get("sample_weight"), options.pop("offset", None)
         )
     problem = make_problem(X, y, prior, family=family, **options)
-    inputs.check_positive(sigma=sigma, tol=tol, max_iter=max_iter)
+    inputs.require_positive(sigma=sigma, tol=tol, max_iter=max_iter)
     given = None if lams is None else as_lams(lams, prior)
     wanted = None if given is None else np.unique(given)[::-1]
     # Single precision halves the cost of a tall Gram matrix. The data themselves then judge the result.

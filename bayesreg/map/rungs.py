@@ -7,11 +7,15 @@ gradient cannot change faster than the residuals do, so it is looked at only whe
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from bayesreg.columns import dot
-from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
-from bayesreg.map.cores import Core, settle
+from bayesreg.compiled import OPTIONS, inner_kernel, kernel, leaf_kernel
+from bayesreg.map.cores import Core, GramCore, SparseCore, settle_gram, settle_sparse
 from bayesreg.map.descent import Shrinkage
+from bayesreg.map.newton import NewtonCore, settle_newton
+
+_CONTENDING = 0.6  # of the worst violation. Lesser ones wait a round, as they would on a path
 
 
 class Rungs(NamedTuple):
@@ -35,13 +39,23 @@ class Features(NamedTuple):
 
 
 class _Watch(NamedTuple):
-    """A column's gradient is at most its `bound` plus its size times the distance `travelled`."""
+    """A column's gradient is at most ``scale * (bound + size * travelled)``. `meter` has the scalars."""
 
     bound: np.ndarray
     due: np.ndarray
+    gradient: np.ndarray  # of those that are due
     score: np.ndarray  # when last seen
-    inverse_weights: np.ndarray
-    travelled: np.ndarray
+    meter: np.ndarray
+
+
+def settle(kind: Any, core: Core, shrinkage: Shrinkage, tolerance: float, budget: int) -> Any:
+    """In a kernel: bring `core` to rest, in the way that its `kind` calls for."""
+    raise NotImplementedError
+
+
+@overload(settle, jit_options=OPTIONS, strict=False)
+def _settle(kind: Any, core: Any, shrinkage: Any, tolerance: Any, budget: Any) -> Any:
+    return {GramCore: settle_gram, SparseCore: settle_sparse, NewtonCore: settle_newton}[kind.instance_class]
 
 
 @kernel
@@ -49,7 +63,6 @@ def climb(
     kind: Any,
     core: Core,
     size: int,
-    inverse_weights: np.ndarray,
     rungs: Rungs,
     features: Features,
     budget: int,
@@ -64,21 +77,20 @@ def climb(
     """
     total = len(features.size)
     watch = _Watch(
-        np.empty(total), np.empty(total, np.uint32), core.score.copy(), inverse_weights, np.zeros(1)
+        np.empty(total), np.empty(total, np.uint32), np.empty(total), core.score.copy(), np.empty(2)
     )
+    watch.meter[0], watch.meter[1] = 1.0, 0.0
     for j in range(total):
         watch.bound[j] = np.inf
     for a in range(size):
         watch.bound[core.members[a]] = -np.inf
     sweeps = 0
     for rung in range(len(coefs)):
-        if rung >= 2 and rungs.concavity[rung] == 0:  # only the lasso's path is smooth enough to extrapolate
-            for a in range(len(core.coef)):
-                change = 0.97 * (coefs[rung - 1, a] - coefs[rung - 2, a])
-                core.guess[a] += change if core.coef[a] * (core.coef[a] + change) > 0 else 0.0
+        if rung >= 2 and rungs.concavity[rung] == 0:  # only the lasso's path is smooth enough
+            _extrapolate(core, coefs[rung - 2], rungs.strength[rung - 2 : rung + 1])
         at_rest = missed = True
         while at_rest and missed:
-            in_use = Core(core.columns, core.members[:size], core.coef, core.guess, core.score)
+            in_use = Core(core.columns, core.members[:size], *core[2:])
             shrinkage, tolerance = _shrinkage(rungs, features, rung, in_use.members), rungs.tolerance[rung]
             losses[rung], used, at_rest = settle(kind, in_use, shrinkage, tolerance, budget - sweeps)
             sweeps += used
@@ -94,6 +106,15 @@ def climb(
 
 
 @leaf_kernel
+def _extrapolate(core: Core, earlier: np.ndarray, lams: np.ndarray) -> None:
+    """Guess the solution at the last of three penalties, on the line through those at the other two."""
+    reach = (lams[2] - lams[1]) / (lams[1] - lams[0])
+    for a in range(len(core.coef) if 0 < reach < 2 else 0):
+        change = reach * (core.coef[a] - earlier[a])
+        core.guess[a] += change if core.coef[a] * (core.coef[a] + change) > 0 else 0.0
+
+
+@leaf_kernel
 def _admit(
     watch: _Watch, core: Core, size: int, rungs: Rungs, features: Features, rung: int
 ) -> tuple[int, bool]:
@@ -101,29 +122,58 @@ def _admit(
 
     Columns join by the next rung's gate, which saves most rungs a second round.
     """
-    step = total = 0.0
-    for i in range(len(core.score)):
-        step += (core.score[i] - watch.score[i]) ** 2 * watch.inverse_weights[i]
-        total += core.score[i]
-        watch.score[i] = core.score[i]
-    watch.travelled[0] += np.sqrt(step)
-    travelled, ahead = watch.travelled[0], min(rung + 1, len(rungs.gates) - 1)
-
-    count = np.uint64(0)
-    for j in range(len(watch.bound)):  # listed first, with no branch to mispredict
-        gate = min(rungs.gates[rung, features.kind[j]], rungs.gates[ahead, features.kind[j]])
-        watch.due[count] = j
-        count += np.uint64(watch.bound[j] + features.size[j] * travelled > gate * features.factor[j])
-    missed = False
-    for j in watch.due[:count]:
-        gradient = abs(dot(core.columns, j, core.score) - core.columns.shift[j] * total)
-        watch.bound[j] = gradient - features.size[j] * travelled
-        kind, factor = features.kind[j], features.factor[j]
-        past = gradient > rungs.gates[rung, kind] * factor + rungs.tolerance[rung] * features.size[j]
+    gates, ahead = rungs.gates[rung], rungs.gates[min(rung + 1, len(rungs.gates) - 1)]
+    due, worst = watch.due[: _look(watch, core, gates, ahead, features)], 0.0
+    for a, j in enumerate(due):
+        if features.factor[j] > 0:
+            worst = max(worst, watch.gradient[a] / (gates[features.kind[j]] * features.factor[j]))
+    missed, bar = False, _CONTENDING * worst if 1 < _CONTENDING * worst < np.inf else 0.0
+    for a, j in enumerate(due):
+        gradient, kind, factor = watch.gradient[a], features.kind[j], features.factor[j]
+        past = gradient > gates[kind] * factor + rungs.tolerance[rung] * features.size[j]
         missed |= past
-        if (past or gradient > rungs.gates[ahead, kind] * factor) and size < len(core.members):
+        wanted = (past or gradient > ahead[kind] * factor) and gradient >= bar * gates[kind] * factor
+        if wanted and size < len(core.members):
             core.members[size], watch.bound[j], size = j, -np.inf, size + 1
     return size, missed
+
+
+@leaf_kernel
+def _look(watch: _Watch, core: Core, gates: np.ndarray, ahead: np.ndarray, features: Features) -> Any:
+    """List the columns that could have reached the lower of two gates, with their gradients. Count them."""
+    total = _travel(watch, core)
+    scale, travelled = watch.meter[0], watch.meter[1]
+    bound, due, size, factor = watch.bound, watch.due, features.size, features.factor
+    count, gate = np.uint64(0), min(gates[0], ahead[0]) / scale
+    for j in range(len(bound)):  # listed first, with no branch to mispredict
+        if len(gates) > 1:
+            gate = min(gates[features.kind[j]], ahead[features.kind[j]]) / scale
+        due[count] = j
+        count += np.uint64(bound[j] + size[j] * travelled > gate * factor[j])
+    for a, j in enumerate(due[:count]):
+        watch.gradient[a] = abs(dot(core.columns, j, core.score) - core.columns.shift[j] * total)
+        bound[j] = watch.gradient[a] / scale - size[j] * travelled
+    return count
+
+
+@leaf_kernel
+def _travel(watch: _Watch, core: Core) -> float:
+    """Account for the score's change since it was last seen, and return its sum.
+
+    The part of that change which only shrinks the score shrinks every gradient with it.
+    """
+    overlap = length = step = total = 0.0
+    for i in range(len(core.score)):
+        overlap += core.score[i] * watch.score[i] * core.inverse_weights[i]
+        length += watch.score[i] ** 2 * core.inverse_weights[i]
+    shrinking = overlap / length if 0 < overlap < length and watch.meter[0] * overlap > 1e-6 * length else 1.0
+    for i in range(len(core.score)):
+        step += (core.score[i] - shrinking * watch.score[i]) ** 2 * core.inverse_weights[i]
+        total += core.score[i]
+        watch.score[i] = core.score[i]
+    watch.meter[0] *= shrinking
+    watch.meter[1] += np.sqrt(step) / watch.meter[0]
+    return total
 
 
 @inner_kernel

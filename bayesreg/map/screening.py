@@ -1,9 +1,13 @@
-"""Checking a run of solutions against every column, in one pass over X.
+"""Checking solutions against every column, in one pass over X or in none.
 
 The gradients of neighbouring solutions nearly lie in a space of three or four dimensions. One pass gives
 each column's product with a basis of that space, and Cauchy-Schwarz bounds what is left. Only the few
 columns whose bound reaches their gate need their gradients computed exactly.
+
+A `score` is the negative gradient in the linear predictor, with an entry for each row.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,51 +15,80 @@ from bayesreg.compiled import kernel
 from bayesreg.design import Design
 from bayesreg.map.rungs import Features, Rungs
 
+CACHED_ENTRIES = 400_000  # of X that fit in cache, where a pass costs less than avoiding it
+_FEW = 1 / 16  # the share of the columns that can be picked out for less than the cost of a pass
 
-def screen(
-    design: Design,
-    scores: np.ndarray,
-    known: tuple[np.ndarray, np.ndarray],
-    rungs: Rungs,
-    features: Features,
-    outside: np.ndarray,
-    inverse_weights: np.ndarray,
-) -> tuple[np.ndarray, int, np.ndarray]:
-    """Find the `outside` columns that should not have been left at zero.
 
-    Each row of `scores` is one rung's negative gradient in the linear predictor. `known` is an earlier
-    score with its gradient. Returns the last rung's gradient, how many rungs pass before one fails, and
-    the columns past their gates on any rung, most urgent first.
-    """
-    count, gates = len(scores), np.ascontiguousarray(rungs.gates[: len(scores)].T)
-    anchors = sorted({(count - 1) // 3, 2 * (count - 1) // 3, count - 1})
-    gradients = design.correlate(scores[anchors])
-    basis, products = (
-        np.concatenate([known[0][None], scores[anchors]]),
-        np.concatenate([known[1][None], gradients]),
-    )
+class Verdict(NamedTuple):
+    passed: int  # rungs, before the first that fails
+    urgent: np.ndarray  # the columns past their gates on any rung, the most urgent first
+    gradient: np.ndarray  # on the last rung, perhaps only estimated
 
-    dual = basis * inverse_weights
-    metric = dual @ basis.T
-    metric.flat[:: len(basis) + 1] += 1e-12 * metric.diagonal() + 1e-300  # any coordinates give a valid bound
-    coordinates = np.linalg.solve(metric, dual @ scores.T)
-    remainder = scores - coordinates.T @ basis
-    slack = np.sqrt(np.square(remainder, out=remainder) @ inverse_weights) - rungs.tolerance[:count]
-    doubted = _first_doubt(coordinates, products, slack, gates, features, outside)
 
-    # Doubts multiply after a rung has failed, so they are settled a few rungs at a time.
-    urgent, good = np.empty(0, np.intp), 0
-    while good < count and len(urgent) == 0:
-        stop = count if np.count_nonzero(doubted < count) < len(doubted) / 8 else min(good + 8, count)
-        suspects, part = (doubted < stop).nonzero()[0], slice(good, stop)
-        limit = gates[features.kind[suspects], part].T * features.factor[suspects]
-        limit += np.outer(rungs.tolerance[part], features.size[suspects])
-        excess = np.abs(design.correlate(scores[part], suspects)) / limit
-        guilty = (excess > 1).any(axis=0).nonzero()[0]
-        first = (excess[:, guilty] > 1).argmax(axis=0)
-        urgent = suspects[guilty[np.lexsort([-excess[first, guilty], first])]]
-        good += int(first.min(initial=stop - good))
-    return gradients[-1], good, urgent
+class Screen:
+    """Remembers the first score and the latest few, with every column's `products` with them."""
+
+    def __init__(self, design: Design, inverse_weights: np.ndarray) -> None:
+        self._design, self._inverse_weights = design, inverse_weights
+        self._basis, self._products = np.empty((0, design.shape[0])), np.empty((0, design.shape[1]))
+
+    def gradient(self, score: np.ndarray, limits: np.ndarray | None = None) -> np.ndarray:
+        """Every column's gradient. One that is certainly within its `limits` may be only an estimate."""
+        if limits is not None and self._design.X.size > CACHED_ENTRIES:
+            estimate, suspects = self._estimate(score, limits)
+            if len(suspects) < _FEW * len(limits):
+                estimate[suspects] = self._design.correlate(score, suspects)
+                return estimate
+        return self._measure(score)
+
+    def judge(self, scores: np.ndarray, rungs: Rungs, features: Features, outside: np.ndarray) -> Verdict:
+        """Find the `outside` columns that should not have been left at zero. `scores` has a row to a rung."""
+        count, gates = len(scores), np.ascontiguousarray(rungs.gates[: len(scores)].T)
+        limits = np.where(outside, gates[features.kind, -1] * features.factor, np.inf)
+        gradient, suspects = self._estimate(scores[-1], limits)
+        if len(suspects) >= _FEW * len(limits):
+            gradient = self._measure(scores[sorted({(count - 1) // 3, 2 * (count - 1) // 3, count - 1})])[-1]
+        coordinates, distances = self._project(scores)
+        slack = distances - rungs.tolerance[:count]
+        doubted = _first_doubt(coordinates, self._products, slack, gates, features, outside)
+
+        # Doubts multiply after a rung has failed, so they are settled a few rungs at a time.
+        urgent, good = np.empty(0, np.intp), 0
+        while good < count and len(urgent) == 0:
+            stop = count if np.count_nonzero(doubted < count) < len(doubted) / 8 else min(good + 8, count)
+            suspects, part = (doubted < stop).nonzero()[0], slice(good, stop)
+            limit = gates[features.kind[suspects], part].T * features.factor[suspects]
+            limit += np.outer(rungs.tolerance[part], features.size[suspects])
+            excess = np.abs(self._design.correlate(scores[part], suspects)) / limit
+            guilty = (excess > 1).any(axis=0).nonzero()[0]
+            first = (excess[:, guilty] > 1).argmax(axis=0)
+            urgent = suspects[guilty[np.lexsort([-excess[first, guilty], first])]]
+            good += int(first.min(initial=stop - good))
+        return Verdict(good, urgent, gradient)
+
+    def _measure(self, scores: np.ndarray) -> np.ndarray:
+        products = self._design.correlate(scores)
+        kept = sorted({0, len(self._basis) - 1}) if len(self._basis) else []
+        self._basis = np.vstack([self._basis[kept], scores])
+        self._products = np.vstack([self._products[kept], products])
+        return products
+
+    def _project(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each score's coordinates in the basis, and its distance from there."""
+        dual = self._basis * self._inverse_weights
+        metric = dual @ self._basis.T
+        metric.flat[:: len(dual) + 1] += 1e-12 * metric.diagonal() + 1e-300  # any coordinates give a bound
+        coordinates = np.linalg.solve(metric, dual @ scores.T)
+        remainder = scores - coordinates.T @ self._basis
+        return coordinates, np.sqrt(np.square(remainder, out=remainder) @ self._inverse_weights)
+
+    def _estimate(self, score: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every column's estimated gradient, and the columns that could be beyond their limits."""
+        coordinates, distance = self._project(score[None])
+        estimate = coordinates[:, 0] @ self._products
+        return estimate, np.flatnonzero(
+            np.abs(estimate) + np.sqrt(self._design.mean_square) * distance > limits
+        )
 
 
 class Forecast:
@@ -69,9 +102,9 @@ class Forecast:
         self._seen = [(-1, gradient * self._scale)]
         self.urgent = np.empty(0, np.intp)
 
-    def observe(self, rung: int, gradient: np.ndarray, urgent: np.ndarray) -> None:
+    def observe(self, rung: int, verdict: Verdict) -> None:
         earlier = [seen for seen in self._seen if seen[0] < rung]
-        self._seen, self.urgent = [*earlier[-1:], (rung, gradient * self._scale)], urgent
+        self._seen, self.urgent = [*earlier[-1:], (rung, verdict.gradient * self._scale)], verdict.urgent
 
     def nearness(self, rung: int) -> np.ndarray:
         """Above 1 for a column that is expected to enter, and negative for one that may not."""

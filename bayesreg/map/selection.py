@@ -124,7 +124,7 @@ def _held_out(problem: Problem, ladder: Ladder, fold: Fold) -> np.ndarray:
         problem.likelihood.check(problem.y[train > 0])
     except ValueError as error:
         raise ValueError(f"In one training fold, {error} Or use other folds, or selection='ebic'.") from None
-    design = problem.design.reweighted(train, threads=1)
+    design = problem.design.reweighted(train, threads=1, outcome=problem.y - problem.offset)
     climber = Climber(condensed(replace(problem, design=design, weights=train)))
     track = follow(climber, ladder, ROUGH, description=None)
     rows = np.flatnonzero(test)

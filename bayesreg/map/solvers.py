@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.inputs import require_choice
 from bayesreg.map.climber import Climber
 from bayesreg.map.composite import composite_descent
+from bayesreg.map.grids import approach
 from bayesreg.map.ladder import Solution, Track
-from bayesreg.map.objective import Objective, runs_away, tamed
+from bayesreg.map.objective import Objective, rows_at, runs_away, tamed, violation
 from bayesreg.map.paths import trace
 from bayesreg.map.search import forward_backward
 from bayesreg.map.selection import Selection
@@ -67,7 +69,7 @@ class Plan:
     """An objective with its hyperparameters settled, how they were, and a solution to begin from."""
 
     objective: Objective
-    solution: Solution
+    solution: Solution | None  # None for the end of a path, which is yet to be climbed
     lams: np.ndarray | None = None
     track: Track | None = None
     selection: Selection | None = None
@@ -78,6 +80,7 @@ class Plan:
 class Mode:
     objective: Objective
     solution: Solution
+    loss: float
     result: Result
     stages: Track | None
 
@@ -85,8 +88,7 @@ class Mode:
 def check_solver(penalty: Penalty, solver: str, radius: float | None, n_stages: int | None) -> None:
     """Refuse a solver that does not suit, and name one that does."""
     name = type(penalty).__name__
-    if solver not in SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(map(repr, SOLVERS))}, not {solver!r}.")
+    require_choice("solver", solver, SOLVERS)
     if radius is not None and solver not in ("auto", "composite"):
         raise ValueError(f"solver={solver!r} cannot keep to a radius. Use solver='composite' or 'auto'.")
     if n_stages is not None and solver != "em":
@@ -100,9 +102,10 @@ def check_solver(penalty: Penalty, solver: str, radius: float | None, n_stages: 
 def solve(climber: Climber, plan: Plan, stated: Penalty, settings: Settings) -> Mode:
     """Whatever the solver, a solution outside the radius is brought inside by composite descent."""
     objective, problem, solver = plan.objective, climber.problem, settings.solver
-    weights = _go_to_start(climber, plan, settings)
     if solver == "auto":
         solver = "foba" if isinstance(stated, L0) else "em" if plan.in_basin else "cd"
+    by_path = solver == "cd" and plan.solution is None and settings.start is None
+    weights = None if by_path else _go_to_start(climber, plan, settings)
 
     stages = None
     if solver == "em":
@@ -113,9 +116,8 @@ def solve(climber: Climber, plan: Plan, stated: Penalty, settings: Settings) -> 
         history, converged = forward_backward(climber, objective, settings.max_iter)
         iterations = len(history)
     elif solver == "cd":
-        before = objective.value(climber.solution)
-        converged = bool(climber.climb(objective.ladder, settings.tol).converged[0])
-        history, iterations = [before, objective.value(climber.solution)], max(climber.sweeps, 1)
+        history, converged = _coordinate_descent(climber, objective, settings.tol, by_path)
+        iterations = max(climber.sweeps, 1)
 
     solution, radius, multiplier = climber.solution, settings.radius or np.inf, 0.0
     if solver == "composite" or np.abs(solution.coef).sum() > radius:
@@ -125,14 +127,14 @@ def solve(climber: Climber, plan: Plan, stated: Penalty, settings: Settings) -> 
         solver, solution, multiplier = "composite", found.solution, found.multiplier
         history, converged, iterations = found.history, found.converged, len(found.history) - 1
 
-    support = solution.coef.nonzero()[0]
-    free = support[objective.weights(solution.coef)[support] + multiplier < 1e-12]
-    saturated = runs_away(problem, solution, free)
-    residual = objective.violation(solution, multiplier)
+    loss, score = rows_at(problem, solution)
+    weights = objective.weights(solution.coef) + multiplier
+    residual = violation(problem, solution, score, weights, climber.screen)
+    saturated = runs_away(problem, solution, np.flatnonzero((weights < 1e-12) & (solution.coef != 0)))
     result = Result(
         solver, converged, iterations, np.array(history), residual, multiplier > 0, multiplier, saturated
     )
-    return Mode(objective, solution, result, stages.track if stages else None)
+    return Mode(objective, solution, loss, result, stages.track if stages else None)
 
 
 def _go_to_start(climber: Climber, plan: Plan, settings: Settings) -> np.ndarray | None:
@@ -146,9 +148,24 @@ def _go_to_start(climber: Climber, plan: Plan, settings: Settings) -> np.ndarray
         lam = lasso_penalty(plan.objective, climber.null_curvature, selected=plan.selection is not None)
         trace(climber, L1(), np.array([lam]), 1.0, settings.tol)
         return lam * problem.penalty_factor
-    else:
+    elif plan.solution is not None:
         climber.go_to(plan.solution)
+    elif settings.solver == "foba":
+        climber.restart()
+    else:
+        approach(climber, plan.objective)
     return None
+
+
+def _coordinate_descent(
+    climber: Climber, objective: Objective, tol: float, by_path: bool
+) -> tuple[list[float], bool]:
+    """The objective before and after, and whether descent converged."""
+    before = (
+        objective.value(climber.null, climber.null_loss) if by_path else objective.value(climber.solution)
+    )
+    track = approach(climber, objective, tol) if by_path else climber.climb(objective.ladder, tol)
+    return [before, objective.value(climber.solution, track.losses[-1])], bool(track.converged[-1])
 
 
 def _em(

@@ -65,7 +65,7 @@ def run_em(
             variance = squares / (problem.n_obs + anchor_count)
             objective = replace(objective, sigma=float(np.sqrt(variance)))
             hyperprior += anchor_count * (np.log(variance / anchor) + anchor / variance - 1) / 2
-        return objective.weights(solution.coef), objective.value(solution) + hyperprior
+        return objective.weights(solution.coef), objective.value(solution, parts[-1].losses[0]) + hyperprior
 
     level = np.minimum(
         climber.spread * np.sqrt(problem.design.mean_square), weights[weights < np.inf].max(initial=0)

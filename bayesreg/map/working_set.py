@@ -1,12 +1,13 @@
 """The columns that are copied out of X for the kernels, and what is kept of them from call to call."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg.columns import Columns
 from bayesreg.compiled import address
-from bayesreg.map.cores import Core, GramCore, NewtonCore
+from bayesreg.map.cores import Core, GramCore, SparseCore
+from bayesreg.map.newton import NewtonCore
 from bayesreg.map.quadratic import Gram, WeightedColumns
 from bayesreg.map.rungs import Features, Rungs, climb
 from bayesreg.problem import Problem
@@ -39,13 +40,13 @@ class WorkingSet:
     def __init__(self, problem: Problem) -> None:
         self.problem, weights = problem, problem.design.weights
         self.inverse_weights = np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 0)
-        self.level, self._y, self._offset, self._origin = 0.0, problem.y, problem.offset, 0.0
+        self.level, self._y, self._origin = 0.0, problem.y, 0.0
         if problem.is_gaussian:  # centred here, so that a large mean costs no precision
             y = problem.y - problem.offset
             if problem.fit_intercept:
                 typical = y[weights.argmax()]  # a constant y then leaves exact zeros
                 self.level = self._origin = typical + weights @ (y - typical)
-            self._y, self._offset = y - self.level, np.zeros(len(y))
+            self._y = y - self.level
         elif problem.fit_intercept:
             offsets = problem.offset[weights > 0]
             typical = offsets.max() if problem.likelihood.name == "poisson" else np.median(offsets)
@@ -63,53 +64,49 @@ class WorkingSet:
         self, coef: np.ndarray, intercept: float, rungs: Rungs, features: Features, max_sweeps: int
     ) -> Batch:
         """Climb from `coef`. It and `features` cover all of X's columns."""
-        problem, columns, index = self.problem, self._columns, self.index
+        columns, index, weights = self._columns, self.index, self.problem.design.weights
         assert columns is not None
-        n, count, weights = len(problem.y), len(rungs.strength), problem.design.weights
-        active = coef[index].nonzero()[0]
+        active, count = coef[index].nonzero()[0], len(rungs.strength)
         size, room = len(active), min(len(index), 2 * len(active) + 200)
         members, guess = np.empty(room, np.intp), np.zeros(room + 1)
         members[:size], guess[:size] = active, coef[index[active]]
-        kind: GramCore | NewtonCore
-        if problem.is_gaussian and not problem.design.is_sparse:
-            gram = self._gram_for(index[active], room)
-            kind = GramCore(gram, np.empty(room), np.array([size, 0]), weights, self.inverse_weights)
-            work = room * room / 4
-        else:
-            formula, guess[-1] = address(problem.likelihood.formula), intercept - self._origin
-            rows = self._offset.copy(), np.empty(n), np.array([np.inf])
-            model = WeightedColumns(columns, members, np.empty(n), *np.empty((3, room)))
-            hessian = None if problem.design.is_sparse else _square(room)
-            kind = NewtonCore(
-                formula, self._y, weights, problem.fit_intercept, *rows, model, hessian, np.zeros(2, int)
-            )
-            work = 3 * len(columns.values) * room / (len(index) + 1) + 10 * n
-        core = Core(columns, members, np.zeros(room + 1), guess, weights * self._y)
-        coefs, scores, losses = np.empty((count, room + 1)), np.empty((count, n)), np.empty(count)
-        local = Features(*(field[index] for field in features))
+        guess[-1] = 0.0 if self.problem.is_gaussian else intercept  # least squares has profiled it out
+        score = weights * self._y
+        core = Core(columns, members, np.zeros(room + 1), guess, score, weights, self.inverse_weights)
+        kind, work = self._kind_of(core, size)
         budget = max(min(int(_WORK_PER_CALL / (work + 1)), max_sweeps), 1)
-        solved, sweeps, size = climb(
-            kind, core, size, self.inverse_weights, rungs, local, budget, coefs, scores, losses
-        )
-        used, done = index[members[:size]], slice(solved + 1)
+        out = np.empty((count, room + 1)), np.empty((count, len(score))), np.empty(count)
+        local = Features(*(field[index] for field in features))
+        solved, sweeps, size = climb(kind, core, size, rungs, local, budget, *out)
+
+        used, (coefs, scores, losses) = index[members[:size]], (rows[: solved + 1] for rows in out)
         if isinstance(kind, GramCore):
             self._gram_columns, self._gram = used[: kind.known[0]], kind.gram.matrix
-        return Batch(
-            used,
-            coefs[done, :size],
-            coefs[done, -1] + self._origin,
-            scores[done],
-            losses[done],
-            solved,
-            sweeps,
-        )
+        return Batch(used, coefs[:, :size], coefs[:, -1] + self._origin, scores, losses, solved, sweeps)
+
+    def _kind_of(self, core: Core, size: int) -> tuple[Any, float]:
+        """What settles `core`, whose first `size` members are in use, and the multiplications in a sweep."""
+        problem, room, n = self.problem, len(core.members), len(core.score)
+        if problem.is_gaussian and not problem.design.is_sparse:
+            gram = self._gram_for(self.index[core.members[:size]], room)
+            return GramCore(gram, np.empty(room), np.array([size, 0])), room * room / 4
+        model = WeightedColumns(core.columns, core.members, core.weights.copy(), *np.empty((3, room)))
+        work = 3 * len(core.columns.values) * room / (len(self.index) + 1) + 10 * n
+        if problem.is_gaussian:
+            state = np.append(core.score, core.score.sum())
+            return SparseCore(model, state, np.zeros(1, int), problem.fit_intercept), work
+        likelihood = address(problem.likelihood.formula), problem.y, problem.fit_intercept
+        rows = problem.offset.copy(), np.empty(n), np.array([np.inf])
+        hessian = None if problem.design.is_sparse else _square(room)
+        return NewtonCore(*likelihood, *rows, model, hessian, np.zeros(2, int)), work
 
     def _gram_for(self, columns: np.ndarray, room: int) -> Gram:
         """The Gram matrix of `columns`, with room to grow. Usually the last call has left its entries."""
         matrix, size = _square(room), len(columns)
         if size:
-            position = dict(zip(self._gram_columns.tolist(), range(len(self._gram)), strict=False))
-            found = np.array([position.get(j, -1) for j in columns.tolist()])
+            position = np.full(self.problem.n_features, -1)
+            position[self._gram_columns] = np.arange(len(self._gram_columns))
+            found = position[columns]
             known = found.min() >= 0
             matrix[:size, :size] = (
                 self._gram[found].take(found, 1) if known else self.problem.design.gram(columns)

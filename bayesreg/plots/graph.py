@@ -15,8 +15,8 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from bayesreg.graph.problem import to_pairs
+from bayesreg.inputs import require_choice, require_count
 from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, inches, label, legend_above
-from bayesreg.posterior.requirements import require_choice, require_count
 from bayesreg.report.compare import pair
 
 KINDS = ("network", "matrix")

@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg import inputs
 from bayesreg.map.hyper import dial
 from bayesreg.map.paths import Path
 from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, inches, label, legend_above
@@ -20,7 +21,7 @@ def plot_path(fit: Any, *, names: Any = None, max_labels: int = 8, ax: Any = Non
     For a spike-and-slab that is the ladder of spikes. `names` are those of a bare path's features.
     """
     if isinstance(fit, Path):
-        names = [f"x{j}" for j in range(fit.n_features)] if names is None else list(names)
+        names = inputs.default_names(fit.n_features) if names is None else list(names)
         ax = _draw_lines(ax, fit, names, np.abs(fit.values).mean(axis=0), max_labels)
         ax.set_ylabel("coefficient")
         return _descending(ax, fit.lams, "lam")

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.inputs import require_count, require_share
 from bayesreg.plots.text import BLUE, GREY, ORANGE, axes, legend_above, named_rows
 from bayesreg.posterior.idata import hdi
-from bayesreg.posterior.requirements import require_count, require_share
 from bayesreg.report.compare import Terms, pair
 from bayesreg.report.summary import ranking
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.inputs import require_choice
 from bayesreg.plots.text import GREY, axes, legend_above
-from bayesreg.posterior.requirements import require_choice
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.report.wording import describe
 

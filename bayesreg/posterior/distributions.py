@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.shape_utils import rv_size_is_none
 
-from bayesreg.posterior.requirements import require_choice
+from bayesreg.inputs import require_choice
 from bayesreg.posterior.symbolic import as_tensor, is_symbolic, symbolic
 from bayesreg.priors.base import Prior
 from bayesreg.priors.mixtures import DoublePareto, Laplace, LaplaceMixture, SpikeSlabLasso

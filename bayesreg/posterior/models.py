@@ -84,7 +84,7 @@ def _from_data(
     check_model(problem, prior, sigma)
     names = inputs.column_names(X)
     if names is None:
-        names = np.array([f"x{j}" for j in range(problem.n_features)], object)
+        names = inputs.default_names(problem.n_features)
     return build(problem, prior, sigma, names, form)
 
 

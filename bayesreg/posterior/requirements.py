@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.inputs import require_count
 from bayesreg.priors.base import Penalty, Prior
 from bayesreg.problem import Problem
 
@@ -21,27 +22,12 @@ def require_prior(prior: Penalty) -> Prior:
     return prior
 
 
-def require_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
 def require_run_length(draws: Any, tune: Any, chains: Any) -> None:
     require_count("chains", chains, 1)
     if draws is not None:
         require_count("draws", draws, 1)
     if tune is not None:
         require_count("tune", tune, 0)
-
-
-def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-
-
-def require_share(name: str, value: Any) -> None:
-    if not (isinstance(value, float | np.floating) and 0 < value < 1):
-        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")
 
 
 def check_model(problem: Problem, prior: Penalty, sigma: Any) -> None:

@@ -8,9 +8,10 @@ import pytensor.tensor as pt
 from pymc.step_methods.compound import BlockedStep
 
 from bayesreg import inputs
+from bayesreg.columns import combine
 from bayesreg.design import make_design
 from bayesreg.posterior.gibbs.moves import SELECT, SWEEP, make_moves
-from bayesreg.posterior.gibbs.rows import Rows, combine, make_rows
+from bayesreg.posterior.gibbs.rows import Rows, make_rows
 from bayesreg.posterior.gibbs.state import make_state
 from bayesreg.posterior.hyperpriors import Hyperpriors, slotted
 from bayesreg.priors.base import Prior

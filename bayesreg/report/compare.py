@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from bayesreg.inputs import require_share
 from bayesreg.posterior.idata import diagnose, hdi
-from bayesreg.posterior.requirements import require_share
 from bayesreg.posterior.variational import Approximation
 from bayesreg.report.table import Table
 from bayesreg.report.wording import describe

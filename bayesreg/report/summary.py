@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.posterior.requirements import require_count, require_share
+from bayesreg.inputs import require_count, require_share
 from bayesreg.report.graph import summarize_graph
 from bayesreg.report.table import Table
 from bayesreg.report.wording import describe, solver_verdict

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.columns import combine
 from bayesreg.posterior.gibbs.families import Family, Fit, Move, Outcomes, augment
-from bayesreg.posterior.gibbs.rows import Rows, combine, prepared
+from bayesreg.posterior.gibbs.rows import Rows, prepared
 from bayesreg.posterior.gibbs.state import State
 from bayesreg.posterior.hyperpriors import Law
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.columns import combine
 from bayesreg.likelihoods import Likelihood
-from bayesreg.posterior.gibbs.rows import Rows, combine
+from bayesreg.posterior.gibbs.rows import Rows
 from bayesreg.posterior.gibbs.scalars import draw_polya_gamma
 from bayesreg.posterior.gibbs.scales import log_prior
 from bayesreg.posterior.gibbs.state import State

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from bayesreg.columns import Columns, add, dot, weighted_sums
-from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
+from bayesreg.columns import Columns, combine, correlate, total_of, weighted_sums
+from bayesreg.compiled import inner_kernel, kernel
 
 NO_GRAM = np.empty((0, 0))
 
@@ -106,33 +106,11 @@ def reduced(rows: Rows) -> Rows:
     return rows.rotated(root.T, response, float(rows.weights @ residual**2))
 
 
-@kernel
-def combine(columns: Columns, coef: np.ndarray, height: int) -> np.ndarray:
-    """``X @ coef``, at the cost of the nonzero coefficients."""
-    out, shift = np.zeros(height), 0.0
-    for j in range(len(coef)):
-        if coef[j] != 0:
-            add(columns, j, coef[j], out)
-            shift += coef[j] * columns.shift[j]
-    for i in range(height):
-        out[i] -= shift
-    return out
-
-
 @inner_kernel
 def weighted_residual(rows: Rows, coef: np.ndarray) -> np.ndarray:
     out = combine(rows.columns, coef, len(rows.response))
     for i in range(len(out)):
         out[i] = rows.weights[i] * (rows.response[i] - out[i])
-    return out
-
-
-@kernel
-def correlate(columns: Columns, vector: np.ndarray) -> np.ndarray:
-    """``vector @ X``."""
-    out, total = np.empty(len(columns.shift)), total_of(vector)
-    for j in range(len(out)):
-        out[j] = dot(columns, j, vector) - columns.shift[j] * total
     return out
 
 
@@ -145,12 +123,3 @@ def moments(columns: Columns, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
         sums[j], squares = weighted_sums(columns, j, weights)
         curvature[j] = squares - shift[j] * (2 * sums[j] - shift[j] * total)
     return sums, curvature
-
-
-@leaf_kernel
-def total_of(vector: np.ndarray) -> float:
-    """``vector.sum()``, which numba neither vectorises nor compiles quickly."""
-    total = 0.0
-    for i in range(len(vector)):
-        total += vector[i]
-    return total

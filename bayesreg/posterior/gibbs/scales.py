@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.columns import combine
 from bayesreg.compiled import inner_kernel, kernel, leaf_kernel
-from bayesreg.posterior.gibbs.rows import Rows, combine
+from bayesreg.posterior.gibbs.rows import Rows
 from bayesreg.posterior.gibbs.scalars import shuffled
 from bayesreg.posterior.gibbs.state import Mixture, State, fill_mixture, mixture_at, slab_odds
 from bayesreg.posterior.hyperpriors import PROB, SCALE, SIGMA, Law, log_hyperprior

@@ -7,9 +7,9 @@ across its conditional distribution go twice as far, for a third of the cost (Ne
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.columns import add_weighted, dot
+from bayesreg.columns import add_weighted, dot, total_of
 from bayesreg.compiled import inner_kernel
-from bayesreg.posterior.gibbs.rows import Rows, total_of, weighted_residual
+from bayesreg.posterior.gibbs.rows import Rows, weighted_residual
 from bayesreg.posterior.gibbs.scalars import draw_coefficient, reflect, shuffled
 from bayesreg.posterior.gibbs.state import State, mixture_at, split
 from bayesreg.posterior.hyperpriors import SIGMA, Law

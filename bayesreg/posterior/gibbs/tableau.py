@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from bayesreg.columns import add_weighted, dot
+from bayesreg.columns import add_weighted, correlate, dot
 from bayesreg.compiled import inner_kernel, leaf_kernel
-from bayesreg.posterior.gibbs.rows import Rows, correlate
+from bayesreg.posterior.gibbs.rows import Rows
 
 
 class Tableau(NamedTuple):

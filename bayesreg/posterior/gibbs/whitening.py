@@ -8,9 +8,10 @@ the slab and the hyperparameters move freely several times, and a dense explanat
 import numpy as np
 from numpy.random import Generator
 
+from bayesreg.columns import combine, correlate
 from bayesreg.compiled import kernel
 from bayesreg.posterior.gibbs.moves import RESCALE, SELECT, make_moves
-from bayesreg.posterior.gibbs.rows import Rows, combine, correlate, is_tall, reduced
+from bayesreg.posterior.gibbs.rows import Rows, is_tall, reduced
 from bayesreg.posterior.gibbs.scalars import draw_variance
 from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
