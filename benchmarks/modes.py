@@ -1,12 +1,12 @@
 """The time of the mode against the fastest peer that does the same job, on one thread.
 
-Accuracy is the largest violation of optimality, relative to the largest penalty's slope at zero or its
-threshold, over every column and every penalty. For L0 it is the ratio of our loss to the peer's at the same
-size. Peers run at their default tolerances.
+Accuracy is the largest violation of optimality, relative to the penalty's threshold, over every column and
+every penalty. For L0 it is the ratio of our loss to the peer's at the same size. Peers run at their default
+tolerances. We run at ours, and again with `tol` loosened to the violation that the fastest peer reached.
 """
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -57,7 +57,7 @@ ROWS = [
     *[("fit", "MCP", "gaussian", data, "F", "auto") for data in BOTH],
     *[
         ("fit", name, "gaussian", data, "F", solver)
-        for name, solver in [("LogShift", "em"), ("L1", "composite"), ("L0", "foba")]
+        for name, solver in [("Lp", "em"), ("L1", "composite"), ("L0", "foba")]
         for data in BOTH
     ],
     *[("default", "L1", family, data, "F", "auto") for family in FAMILIES[:2] for data in (*BOTH, "tall")],
@@ -75,78 +75,85 @@ def dataset(name, family, folder):
     return np.asfortranarray((X - X.mean(0) * (name != "we8there")) / X.std(0)), y
 
 
-def violation(X, y, family, penalty, lams, coefs, intercepts):
-    residuals = y - MEANS[family](coefs @ X.T + np.asarray(intercepts)[:, None])
-    worst = 0.0
-    for lam, coef, gradient in zip(lams, coefs, residuals @ X / len(y), strict=False):
-        at = penalty.replace(lam=lam)
-        gaps = np.abs(gradient) - at.slope(0.0)
-        used = coef != 0
-        gaps[used] = np.abs(gradient[used] - np.copysign(at.slope(coef[used]), coef[used]))
-        worst = max(worst, gaps.max() / at.threshold())
-    return worst
+class Row:
+    """One job, for us and for the peers."""
 
+    def __init__(self, X, y, task, name, family, data, storage, solver):
+        self.X, self.y, self.task, self.family, self.solver = X, y, task, family, solver
+        self.name, self.penalty, self.storage = name, PENALTIES[name], storage
+        top = np.abs((y - y.mean()) @ X).max() / len(y)
+        depth = {"tall": 0.003, "mice": 0.15}.get(data, 0.05 if family == "gaussian" else 0.1)
+        lams = top * np.geomspace(1, depth, 100)[-1 if task == "fit" else 0 :]
+        lams = {"L0": lams**2 / 2, "Lp": (lams / 1.5) ** 1.5, "SICA": lams / 2}.get(name, lams)
+        self.lams = lams * (4 if solver == "foba" else 1)
+        self.time()  # compiles
+        self.seconds, self.ours = self.time()
 
-def measure(X, y, task, name, family, data, storage, solver):
-    """The job for the peers, our time, and our coefficients and intercepts."""
-    penalty, stored = PENALTIES[name], STORAGE[storage](X)
-    top = np.abs((y - y.mean()) @ X).max() / len(y)
-    depth = {"tall": 0.003, "mice": 0.15}.get(data, 0.05 if family == "gaussian" else 0.1)
-    lams = top * np.geomspace(1, depth, 100)[-1 if task == "fit" else 0 :]
-    lams = {"L0": lams**2 / 2, "Lp": (lams / 1.5) ** 1.5, "SICA": lams / 2}.get(name, lams) * (
-        4 if solver == "foba" else 1
-    )
-    estimator = (
-        br.MAPClassifier if family == "binomial" else lambda *a, **k: br.MAPRegressor(*a, family=family, **k)
-    )
-    if task == "path":
-        seconds, found = fastest(
-            lambda: br.path(stored, y, penalty, family=family, lams=lams, standardize=False), 0.5
+    def time(self, **options):
+        """Our time, and our coefficients and intercepts."""
+        X, y, penalty, lams = STORAGE[self.storage](self.X), self.y, self.penalty, self.lams
+        if self.task == "path":
+            call = partial(
+                br.path, X, y, penalty, family=self.family, lams=lams, standardize=False, **options
+            )
+            seconds, found = fastest(call, 0.5)
+            return seconds, (found.coefs, found.intercepts)
+        model = br.MAPClassifier() if self.family == "binomial" else br.MAPRegressor(family=self.family)
+        if self.task == "fit":
+            model.set_params(prior=penalty.replace(lam=lams[0]), solver=self.solver, standardize=False)
+        elif self.task == "cv":
+            model.set_params(prior=penalty, lams=lams, standardize=False)
+        seconds, found = fastest(partial(model.set_params(**options).fit, X, y), 0.5)
+        return seconds, (found.coef_[None], [found.intercept_])
+
+    def job(self):
+        shared = {key: getattr(self, key) for key in ("X", "y", "task", "family", "storage", "solver")}
+        size = {"size": int(np.count_nonzero(self.ours[0]))} if self.solver == "foba" else {}
+        return shared | size | {"penalty": self.name, "lams": self.lams.tolist()}
+
+    def verdict(self, peers):
+        line = f"{self.seconds * 1e3:9.1f} ms"
+        if not any(peers.values()):
+            return f"{line}  every peer took over {TIME_LIMIT:g} s" if peers else f"{line}  no peer"
+        best = min(filter(peers.get, peers), key=lambda peer: peers[peer][0])
+        seconds, entries, intercepts = peers[best]
+        theirs = sparse.coo_array(*entries).toarray(), intercepts
+        line += f"{seconds / self.seconds:6.1f} x {best:13}"
+        if self.name == "L0":
+            return f"{line}loss ratio {self.loss(*self.ours) / self.loss(*theirs):.3f}"
+        if self.task not in ("path", "fit"):
+            return line
+        reached = self.violation(*theirs)
+        matched, loose = self.time(tol=reached)
+        return (
+            f"{line}{self.violation(*self.ours):.0e} against {reached:.0e};"
+            f"{seconds / matched:6.1f} x at {self.violation(*loose):.0e}"
         )
-        ours = found.coefs, found.intercepts
-    else:
-        model = {
-            "fit": estimator(penalty.replace(lam=lams[0]), solver=solver, standardize=False),
-            "cv": estimator(penalty, lams=lams, standardize=False),
-            "default": estimator(),
-        }[task]
-        seconds, found = fastest(lambda: model.fit(stored, y), 0.5)
-        ours = found.coef_[None], [found.intercept_]
-    job = dict(
-        X=X, y=y, task=task, penalty=name, family=family, storage=storage, solver=solver, lams=lams.tolist()
-    )
-    return job | ({"size": int(np.count_nonzero(ours[0]))} if solver == "foba" else {}), seconds, ours
 
+    def loss(self, coefs, intercepts):
+        return np.mean((self.y - self.X @ coefs[0] - intercepts[0]) ** 2)
 
-def verdict(job, seconds, ours, peers):
-    X, y, family, name, task, lams = (job[key] for key in ("X", "y", "family", "penalty", "task", "lams"))
-    penalty = PENALTIES[name]
-    if not peers:
-        return f"{seconds * 1e3:9.1f} ms  no peer"
-    if not any(peers.values()):
-        return f"{seconds * 1e3:9.1f} ms  every peer took over {TIME_LIMIT:g} s"
-    best = min(filter(peers.get, peers), key=lambda peer: peers[peer][0])
-    theirs = sparse.coo_array(*peers[best][1]).toarray(), peers[best][2]
-    accuracy = ""
-    if name == "L0":
-        losses = [np.mean((y - X @ coefs[0] - intercepts[0]) ** 2) for coefs, intercepts in (ours, theirs)]
-        accuracy = f"loss ratio {losses[0] / losses[1]:.3f}"
-    elif task in ("path", "fit"):
-        accuracy = "{:.0e} against {:.0e}".format(
-            *(violation(X, y, family, penalty, lams, *fit) for fit in (ours, theirs))
-        )
-    return f"{seconds * 1e3:9.1f} ms {peers[best][0] / seconds:6.1f} x {best:13}{accuracy}"
+    def violation(self, coefs, intercepts):
+        residuals = self.y - MEANS[self.family](coefs @ self.X.T + np.asarray(intercepts)[:, None])
+        worst = 0.0
+        for lam, coef, gradient in zip(self.lams, coefs, residuals @ self.X / len(self.y), strict=False):
+            at, used = self.penalty.replace(lam=lam), coef != 0
+            gaps = np.abs(gradient) - at.slope(0.0)
+            gaps[used] = np.abs(gradient[used] - np.copysign(at.slope(coef[used]), coef[used]))
+            worst = max(worst, gaps.max() / at.threshold())
+        return worst
 
 
 if __name__ == "__main__":
     chosen = options(__doc__)
     warnings.filterwarnings("ignore", "The path stops")
-    labels = {" ".join(row).removesuffix(" auto"): row for row in ROWS}
-    timed = {
-        label: measure(*found, *row)
-        for label, row in labels.items()
-        if chosen.wants(label) and (found := dataset(row[3], row[2], chosen.data))
+    rows = {
+        label: Row(*found, *fields)
+        for fields in ROWS
+        if chosen.wants(label := " ".join(fields).removesuffix(" auto"))
+        and (found := dataset(fields[3], fields[2], chosen.data))
     }
-    answers = ask_peers([job for job, _, _ in timed.values()])  # together, so that the peers load once
-    for (label, result), peers in zip(timed.items(), answers, strict=True):
-        print(f"{label:42}{verdict(*result, peers)}")
+    for (label, row), peers in zip(
+        rows.items(), ask_peers([row.job() for row in rows.values()]), strict=True
+    ):
+        print(f"{label:42}{row.verdict(peers)}", flush=True)

@@ -7,7 +7,7 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 import bayesreg as br
-from bayesreg.map.evidence import spike_evidence
+from bayesreg.map.evidence import spike_evidences
 from bayesreg.map.ladder import Solution
 from bayesreg.map.subset import Subset
 from bayesreg.problem import make_problem
@@ -118,7 +118,7 @@ def test_the_spikes_evidence_is_a_restricted_likelihood_ratio(p):
         ratios.append(
             np.linalg.det(covariance) ** -0.5 * (z @ np.linalg.solve(covariance, z) / (z @ z)) ** -14
         )
-    found = spike_evidence(make_problem(X, y, br.L1()), Solution(coef, 0.0), None)
+    (found,) = spike_evidences(make_problem(X, y, br.L1()), [(Solution(coef, 0.0), None)])
     assert found == pytest.approx(np.log(np.mean(ratios)))
 
 

@@ -197,11 +197,13 @@ class Climber:
     def _recruit(self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool) -> None:
         """Make the working set the columns in use, and those nearest to their gates, the nearest first."""
         index, design = self._members.index, self.problem.design
-        room = int(max(CACHED_ENTRIES / design.entries_per_column, 64) + np.count_nonzero(needed))
+        room = int(max(CACHED_ENTRIES / design.entries_per_column, 64) + 3 * np.count_nonzero(needed))
         urgent = urgent[:room]
         nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
         nearness[needed] = np.inf
-        staying, all_eligible = index[nearness[index] >= (_STAY if shed else 0)], np.all(nearness[index] >= 0)
+        if 2 * len(index) > np.count_nonzero(eligible := nearness >= 0):  # screening would save too little
+            return self._members.become(self._order[eligible[self._order]])
+        staying, all_eligible = index[nearness[index] >= (_STAY if shed else 0)], eligible[index].all()
         nearness[index] = 0.0
         if len(index) and all_eligible and nearness.max() < _RENEW:
             return

@@ -1,5 +1,6 @@
 """Scores for the two ends of the spike-and-slab: marginal likelihoods and leave-one-out error."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import lgamma, log, log1p
@@ -58,17 +59,49 @@ class SparseEvidence:
         return lgamma(a + size) - lgamma(a) + lgamma(b + self.p - size) - lgamma(b + self.p)
 
 
-def spike_evidence(problem: Problem, solution: Solution, around: Solution) -> float:
-    """The log Bayes factor for adding many small effects to `solution`, whose own columns stay unshrunk.
+class _Spectrum:
+    """The eigendecomposition of the shrunk columns' weighted covariance, from whichever side is smaller."""
 
-    A sum of many small Laplace effects is nearly Gaussian, so this is a variance component, and its
-    restricted likelihood follows from one eigendecomposition. A Poisson likelihood is
-    approximated `around` a fit that has such effects. A logistic one is approximated at `solution`,
-    because a fit that nearly separates the classes has no curvature left to judge by.
+    def __init__(self, problem: Problem) -> None:
+        self._design, self._shrunk = problem.design, np.flatnonzero(problem.shrunk)
+        self._root = np.sqrt(problem.design.weights)
+        self._by_columns = len(self._shrunk) < len(self._root)
+        if self._by_columns:
+            values, vectors = np.linalg.eigh(self._design.gram(self._shrunk))
+            real = values > 1e-10 * values[-1]
+            self.values, self._vectors = values[real], vectors[:, real] / np.sqrt(values[real])
+        else:
+            parts = np.array_split(self._shrunk, 1 + len(self._shrunk) // 2000)
+            products = sum(block.T @ block for block in map(self._design.block, parts))
+            self.values, self._vectors = np.linalg.eigh(products * np.outer(self._root, self._root))
+
+    def project(self, targets: np.ndarray) -> np.ndarray:
+        """The coordinates of some vectors, with an entry for each row, along the eigenvectors."""
+        if self._by_columns:
+            targets = self._design.correlate(targets * self._root, self._shrunk)
+        return targets @ self._vectors
+
+
+def spike_evidences(problem: Problem, cases: list[tuple[Solution, Solution]]) -> Iterator[float]:
+    """For each ``(solution, around)``, the log Bayes factor for adding many small effects to `solution`.
+
+    Its own columns stay unshrunk. A sum of many small Laplace effects is nearly Gaussian, so this is a
+    variance component, and its restricted likelihood follows from one eigendecomposition. A Poisson
+    likelihood is approximated `around` a fit that has such effects. A logistic one is approximated at
+    `solution`, because a fit that nearly separates the classes has no curvature left to judge by.
     """
-    poisson = problem.likelihood.name == "poisson"
-    local, curvature, base = local_least_squares(problem, around if poisson else solution)
-    design, root, shrunk = local.design, np.sqrt(local.design.weights), np.flatnonzero(local.shrunk)
+    shared = _Spectrum(problem) if problem.is_gaussian else None
+    for solution, around in cases:
+        approximation = local_least_squares(
+            problem, around if problem.likelihood.name == "poisson" else solution
+        )
+        yield _spike_evidence(problem, solution, *approximation, shared or _Spectrum(approximation[0]))
+
+
+def _spike_evidence(
+    problem: Problem, solution: Solution, local: Problem, curvature: float, base: float, spectrum: _Spectrum
+) -> float:
+    design, root = local.design, np.sqrt(local.design.weights)
     fixed = design.block(np.flatnonzero((solution.coef != 0) | local.unshrunk)) * root
     basis, sizes, _ = np.linalg.svd(fixed.T, full_matrices=False)
     basis = basis[:, sizes > 1e-7 * sizes.max(initial=0.0)]
@@ -80,16 +113,7 @@ def spike_evidence(problem: Problem, solution: Solution, around: Solution) -> fl
     if freedom < 2 or np.linalg.norm(residual) <= least:
         return -np.inf
     targets = np.vstack([basis.T, residual / np.linalg.norm(residual)])  # orthonormal
-
-    if len(shrunk) < len(root):
-        eigenvalues, vectors = np.linalg.eigh(design.gram(shrunk))
-        real = eigenvalues > 1e-10 * eigenvalues[-1]
-        eigenvalues = eigenvalues[real]
-        projections = design.correlate(targets * root, shrunk) @ vectors[:, real] / np.sqrt(eigenvalues)
-    else:
-        blocks = (design.block(part) * root for part in np.array_split(shrunk, 1 + len(shrunk) // 2000))
-        eigenvalues, vectors = np.linalg.eigh(sum(block.T @ block for block in blocks))
-        projections = targets @ vectors
+    eigenvalues, projections = spectrum.values, spectrum.project(targets)
 
     # Scaled so that a share is of the variance that the fixed columns leave.
     left = eigenvalues.sum() - eigenvalues @ np.square(projections[:-1]).sum(axis=0)
@@ -98,7 +122,8 @@ def spike_evidence(problem: Problem, solution: Solution, around: Solution) -> fl
     inflation = 1 + np.outer(_SPIKE_SHARES / (1 - _SPIKE_SHARES), np.maximum(eigenvalues, 0) * freedom / left)
     whitened = np.eye(len(targets)) - (projections * (1 - 1 / inflation)[:, None]) @ projections.T
     pivots = np.log(np.linalg.cholesky(whitened).diagonal(axis1=1, axis2=2))
-    if problem.is_gaussian or not (poisson or solution.coef.any()):  # least squares on the labels
+    on_labels = problem.likelihood.name == "binomial" and not solution.coef.any()  # least squares will do
+    if problem.is_gaussian or on_labels:
         fit = -freedom * pivots[:, -1]
     else:
         loss = loss_at(problem, solution)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.map.climber import Climber
-from bayesreg.map.evidence import SparseEvidence, left_out_deviance, spike_evidence
+from bayesreg.map.evidence import SparseEvidence, left_out_deviance, spike_evidences
 from bayesreg.map.grids import ROUGH, follow, is_saturated, largest_gradient
 from bayesreg.map.ladder import Ladder, Solution, Track
 from bayesreg.map.narrow import best_subset, fit_slab, typical_square
@@ -68,10 +68,12 @@ def learn(climber: Climber, stated: SpikeSlabLasso, sigma: float | None) -> Lear
     beside = _widen(climber, lams, slab) if len(slab) else wide
     adding = _predictive_support(climber, beside, fit)
     if 0 < p * len(problem.y) * min(p, len(problem.y)) <= _MAX_EIGEN_WORK:
-        adding += spike_evidence(problem, fit.solution(0), beside.solution)
+        evidences = spike_evidences(
+            problem, [(fit.solution(0), beside.solution), (climber.null, wide.solution)]
+        )
+        adding += next(evidences)
         if len(slab):
-            replacing = spike_evidence(problem, climber.null, wide.solution) - odds
-            replacing += _predictive_support(climber, wide, fit)
+            replacing = next(evidences) - odds + _predictive_support(climber, wide, fit)
     if replacing > _SUPPORT_TO_REPLACE and (replacing > adding or adding <= _SUPPORT_TO_ADD):
         fit, lam, slab = wide.track[wide.best :], lams[wide.best], slab[:0]
     elif adding > _SUPPORT_TO_ADD:

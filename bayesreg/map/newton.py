@@ -24,7 +24,7 @@ class NewtonCore(NamedTuple):
     loss: np.ndarray  # one number, infinite until the first guess is taken
     model: WeightedColumns
     hessian: np.ndarray | None  # of the model, if X is dense
-    counts: np.ndarray  # the members that the model covers, and the steps that its age has cost
+    counts: np.ndarray  # members in the Hessian, steps that its age has cost, and members in the model
 
 
 def settle_newton(kind: NewtonCore, core: Core, shrinkage: Shrinkage, tolerance: float, budget: int) -> Any:
@@ -33,24 +33,23 @@ def settle_newton(kind: NewtonCore, core: Core, shrinkage: Shrinkage, tolerance:
     state = np.empty(len(kind.y) + 1)
     damping, steps, sweeps, renewed = 1.0, 0, 0, False
     while True:
-        first = kind.loss[0] == np.inf
         taken = _try_guess(kind, core, shrinkage, state[:-1])
         damping = max(damping / 2, 1.0) if taken else damping * (4 if renewed else 1)
         if sweeps >= budget:
             return kind.loss[0], sweeps, False
 
         kind.counts[1] += steps > 1
-        renewed = first or (steps > 0 and not taken) or kind.counts[1] > _renewal_cost(kind.hessian, size)
+        renewed = (steps > 0 and not taken) or kind.counts[1] >= _renewal_cost(kind.hessian, size)
         if renewed:
-            kind.counts[0] = kind.counts[1] = 0
+            kind.counts[:] = 0
             for i in range(len(kind.y)):
                 model.weights[i] = damping * kind.curvature[i]
         mass, total = 1e-300, 0.0
         for i in range(len(kind.y)):
             state[i], total, mass = core.score[i], total + core.score[i], mass + model.weights[i]
         state[-1], imbalance = total, total * kind.fit_intercept
-        known, kind.counts[0] = kind.counts[0], size
-        describe(model, known, size, kind.fit_intercept / mass)
+        describe(model, kind.counts[2], size, kind.fit_intercept / mass)
+        known, kind.counts[0], kind.counts[2] = kind.counts[0], size, size
 
         allowed = min(budget - sweeps, 50 << steps)
         used = _step(model, kind.hessian, known, state, trial[:size], shrinkage, allowed)
@@ -86,7 +85,7 @@ def _try_guess(kind: NewtonCore, core: Core, shrinkage: Shrinkage, eta: np.ndarr
 @leaf_kernel
 def _renewal_cost(hessian: np.ndarray | None, size: int) -> float:
     """In steps. A Hessian is kept until its age has cost as much as a new one would."""
-    return 0.0 if hessian is None else size / 25
+    return 0.0 if hessian is None else 1 + size / 25
 
 
 @inner_kernel

@@ -18,7 +18,7 @@ from bayesreg.map.grids import (
     largest_gradient,
     lead_in,
 )
-from bayesreg.map.hyper import shape_candidates
+from bayesreg.map.hyper import dial, shape_candidates
 from bayesreg.map.ladder import Solution, Track
 from bayesreg.map.learn import learn
 from bayesreg.map.objective import gradient_at, runs_away
@@ -176,6 +176,8 @@ def prepare(climber: Climber, penalty: Penalty, sigma: float | None) -> tuple[li
         return [learned.prior.replace(slab_scale=slab_scale)], learned.sigma or 1.0
     if isinstance(penalty, Prior) and climber.problem.is_gaussian and sigma is None:
         noise = learn(climber, SpikeSlabLasso(), None).sigma or 1.0
+    if set(penalty.unset()) <= {dial(penalty)}:
+        return [penalty], noise
     return shape_candidates(penalty, _large_coefficient(climber)), noise
 
 

@@ -15,7 +15,7 @@ from bayesreg.map.cores import Core, GramCore, SparseCore, settle_gram, settle_s
 from bayesreg.map.descent import Shrinkage
 from bayesreg.map.newton import NewtonCore, settle_newton
 
-_CONTENDING = 0.6  # of the worst violation. Lesser ones wait a round, as they would on a path
+_FAR = 1.2  # a gradient this many times its gate shows that the core is still far from the solution's
 
 
 class Rungs(NamedTuple):
@@ -88,14 +88,16 @@ def climb(
     for rung in range(len(coefs)):
         if rung >= 2 and rungs.concavity[rung] == 0:  # only the lasso's path is smooth enough
             _extrapolate(core, coefs[rung - 2], rungs.strength[rung - 2 : rung + 1])
-        at_rest = missed = True
+        at_rest, missed, slack = True, True, 0.0
         while at_rest and missed:
             in_use = Core(core.columns, core.members[:size], *core[2:])
-            shrinkage, tolerance = _shrinkage(rungs, features, rung, in_use.members), rungs.tolerance[rung]
+            tolerance = max(rungs.tolerance[rung], slack)
+            shrinkage = _shrinkage(rungs, features, rung, in_use.members, tolerance)
             losses[rung], used, at_rest = settle(kind, in_use, shrinkage, tolerance, budget - sweeps)
             sweeps += used
-            size, missed = _admit(watch, core, size, rungs, features, rung)
+            size, missed, slack = _admit(watch, core, size, rungs, features, rung)
             at_rest &= not (missed and size == len(in_use.members))  # the core is full
+            missed |= tolerance > rungs.tolerance[rung]
         for a in range(len(core.coef)):
             coefs[rung, a] = core.coef[a]
         for i in range(len(core.score)):
@@ -117,17 +119,22 @@ def _extrapolate(core: Core, earlier: np.ndarray, lams: np.ndarray) -> None:
 @leaf_kernel
 def _admit(
     watch: _Watch, core: Core, size: int, rungs: Rungs, features: Features, rung: int
-) -> tuple[int, bool]:
-    """Add columns to the core. Returns its size, and whether any was past its gate on this rung.
+) -> tuple[int, bool, float]:
+    """Add columns to the core, by the next rung's gate, which saves most rungs a second round.
 
-    Columns join by the next rung's gate, which saves most rungs a second round.
+    Returns its size, whether any was past its gate on this rung, and the violation that the next round
+    may leave, being far from the last.
     """
     gates, ahead = rungs.gates[rung], rungs.gates[min(rung + 1, len(rungs.gates) - 1)]
-    due, worst = watch.due[: _look(watch, core, gates, ahead, features)], 0.0
+    due = watch.due[: _look(watch, core, gates, ahead, features)]
+    worst = excess = 0.0
     for a, j in enumerate(due):
-        if features.factor[j] > 0:
-            worst = max(worst, watch.gradient[a] / (gates[features.kind[j]] * features.factor[j]))
-    missed, bar = False, _CONTENDING * worst if 1 < _CONTENDING * worst < np.inf else 0.0
+        gate = gates[features.kind[j]] * features.factor[j]
+        if gate > 0 and watch.gradient[a] > worst * gate:
+            worst, excess = watch.gradient[a] / gate, (watch.gradient[a] - gate) / features.size[j]
+    far = _FAR < worst < np.inf and rungs.concavity[rung] == 0
+    # Lesser violations then wait a round, as they would on a path: the greater ones may explain them.
+    missed, bar = False, (1 + worst) / 2 if far else 0.0
     for a, j in enumerate(due):
         gradient, kind, factor = watch.gradient[a], features.kind[j], features.factor[j]
         past = gradient > gates[kind] * factor + rungs.tolerance[rung] * features.size[j]
@@ -135,7 +142,7 @@ def _admit(
         wanted = (past or gradient > ahead[kind] * factor) and gradient >= bar * gates[kind] * factor
         if wanted and size < len(core.members):
             core.members[size], watch.bound[j], size = j, -np.inf, size + 1
-    return size, missed
+    return size, missed, 0.05 * excess if far else 0.0
 
 
 @leaf_kernel
@@ -177,12 +184,14 @@ def _travel(watch: _Watch, core: Core) -> float:
 
 
 @inner_kernel
-def _shrinkage(rungs: Rungs, features: Features, rung: int, members: np.ndarray) -> Shrinkage:
+def _shrinkage(
+    rungs: Rungs, features: Features, rung: int, members: np.ndarray, tolerance: float
+) -> Shrinkage:
     terms = np.empty((4, len(members)))
     for a, j in enumerate(members):
         terms[0, a] = rungs.strength[rung] * features.factor[j]
         terms[1, a] = rungs.gates[rung, features.kind[j]] * features.factor[j]
-        terms[2, a] = rungs.tolerance[rung] * features.size[j]
+        terms[2, a] = tolerance * features.size[j]
         terms[3, a] = features.stiffness[j]
     return Shrinkage(
         rungs.formula, rungs.params[rung], rungs.concavity[rung], terms[0], terms[1], terms[2], terms[3]

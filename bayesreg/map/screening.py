@@ -16,7 +16,6 @@ from bayesreg.design import Design
 from bayesreg.map.rungs import Features, Rungs
 
 CACHED_ENTRIES = 400_000  # of X that fit in cache, where a pass costs less than avoiding it
-_FEW = 1 / 16  # the share of the columns that can be picked out for less than the cost of a pass
 
 
 class Verdict(NamedTuple):
@@ -30,13 +29,17 @@ class Screen:
 
     def __init__(self, design: Design, inverse_weights: np.ndarray) -> None:
         self._design, self._inverse_weights = design, inverse_weights
+        # As many columns as can be picked out for much less than the cost of a pass.
+        self._few = design.shape[1] / (6 if design.is_sparse or design.X.flags.f_contiguous else 20)
         self._basis, self._products = np.empty((0, design.shape[0])), np.empty((0, design.shape[1]))
 
     def gradient(self, score: np.ndarray, limits: np.ndarray | None = None) -> np.ndarray:
         """Every column's gradient. One that is certainly within its `limits` may be only an estimate."""
-        if limits is not None and self._design.X.size > CACHED_ENTRIES:
+        if self._design.X.size <= CACHED_ENTRIES and limits is not None:
+            return self._design.correlate(score)
+        if limits is not None:
             estimate, suspects = self._estimate(score, limits)
-            if len(suspects) < _FEW * len(limits):
+            if len(suspects) < self._few:
                 estimate[suspects] = self._design.correlate(score, suspects)
                 return estimate
         return self._measure(score)
@@ -44,10 +47,11 @@ class Screen:
     def judge(self, scores: np.ndarray, rungs: Rungs, features: Features, outside: np.ndarray) -> Verdict:
         """Find the `outside` columns that should not have been left at zero. `scores` has a row to a rung."""
         count, gates = len(scores), np.ascontiguousarray(rungs.gates[: len(scores)].T)
-        limits = np.where(outside, gates[features.kind, -1] * features.factor, np.inf)
+        limits = np.where(outside, gates[:, -1].take(features.kind) * features.factor, np.inf)
         gradient, suspects = self._estimate(scores[-1], limits)
-        if len(suspects) >= _FEW * len(limits):
-            gradient = self._measure(scores[sorted({(count - 1) // 3, 2 * (count - 1) // 3, count - 1})])[-1]
+        if len(suspects) >= self._few:
+            anchors = sorted({third * (count - 1) // 3 for third in (1, 2, 3)})
+            gradient = self._measure(scores[anchors])[-1]
         coordinates, distances = self._project(scores)
         slack = distances - rungs.tolerance[:count]
         doubted = _first_doubt(coordinates, self._products, slack, gates, features, outside)
@@ -69,8 +73,8 @@ class Screen:
     def _measure(self, scores: np.ndarray) -> np.ndarray:
         products = self._design.correlate(scores)
         kept = sorted({0, len(self._basis) - 1}) if len(self._basis) else []
-        self._basis = np.vstack([self._basis[kept], scores])
-        self._products = np.vstack([self._products[kept], products])
+        self._basis = np.concatenate([self._basis[kept], np.atleast_2d(scores)])
+        self._products = np.concatenate([self._products[kept], np.atleast_2d(products)])
         return products
 
     def _project(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,6 +27,7 @@ def forward_backward(climber: Climber, objective: Objective, max_steps: int) -> 
         subset = Subset(local.design, local.y - local.offset, np.flatnonzero(problem.unshrunk))
         subset.become(np.flatnonzero(before.coef))
         supports = _greedy_steps(subset, price / curvature, max_steps)
+        taken = len(supports)
         # The approximation may fail far from where it was made, so fall back to the earlier steps.
         while supports:
             climber.fit_support(supports[-1], tol=1e-9)
@@ -38,8 +39,8 @@ def forward_backward(climber: Climber, objective: Objective, max_steps: int) -> 
             climber.fit_support(np.flatnonzero(before.coef), tol=1e-9)
             return history, True
         history.append(value)
-        if (max_steps := max_steps - len(supports)) <= 0:
-            return history, False
+        if (max_steps := max_steps - len(supports)) <= 0 or (problem.is_gaussian and len(supports) == taken):
+            return history, max_steps > 0
 
 
 def _greedy_steps(subset: Subset, price: np.ndarray, max_steps: int) -> list[np.ndarray]:

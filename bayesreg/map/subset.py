@@ -83,8 +83,7 @@ class Subset:
             self._inverse[:size, :size] = known
         if j not in self._gram_rows:
             self._fetch([j])
-        row = self._gram_rows[j] - self._gram_rows[j][self.members] @ self._regressions[:size]
-        _add(*self._arrays(), size, j, row)
+        _add(*self._arrays(), np.array(self.members, np.intp), j, self._gram_rows[j])
         self.members.append(j)
 
     def drop(self, position: int) -> None:
@@ -98,7 +97,8 @@ class Subset:
 
     def _fetch(self, columns: list[int]) -> None:
         if missing := [j for j in columns if j not in self._gram_rows]:
-            rows = np.column_stack([self.design.gram_rows(np.array(missing)), self._correlations[missing]])
+            rows = np.empty((len(missing), len(self._gradient)))
+            rows[:, :-1], rows[:, -1] = self.design.gram_rows(np.array(missing)), self._correlations[missing]
             self._gram_rows.update(zip(missing, rows, strict=True))
 
 
@@ -108,12 +108,16 @@ def _add(
     inverse: np.ndarray,
     gradient: np.ndarray,
     unexplained: np.ndarray,
-    size: int,
+    members: np.ndarray,
     j: int,
-    row: np.ndarray,
+    gram_row: np.ndarray,
 ) -> None:
-    """`row` holds column `j`'s covariances with every column, given the members."""
-    pivot = unexplained[j]
+    size, pivot = len(members), unexplained[j]
+    row = gram_row.copy()  # to become column j's covariances with every column, given the members
+    for a in range(size):
+        overlap = gram_row[members[a]]
+        for c in range(len(row)):
+            row[c] -= overlap * regressions[a, c]
     for c in range(len(row)):
         regressions[size, c] = row[c] / pivot
         gradient[c] -= row[-1] * row[c] / pivot

@@ -13,6 +13,7 @@ from bayesreg.map.rungs import Features, Rungs, climb
 from bayesreg.problem import Problem
 from bayesreg.runtime import require_memory
 
+_OUTDATED = 2**31  # an age at which any Hessian is renewed
 _WORK_PER_CALL = 1e9  # multiplications in one compiled call, after which Python can see Ctrl-C
 
 
@@ -26,6 +27,15 @@ class Batch(NamedTuple):
     losses: np.ndarray
     solved: int
     sweeps: int
+
+
+class _Hessian(NamedTuple):
+    """Of some `columns` of a dense X, under some row `weights`. Its `age` is as `NewtonCore` counts it."""
+
+    columns: np.ndarray
+    matrix: np.ndarray
+    weights: np.ndarray
+    age: int
 
 
 class WorkingSet:
@@ -51,8 +61,8 @@ class WorkingSet:
             offsets = problem.offset[weights > 0]
             typical = offsets.max() if problem.likelihood.name == "poisson" else np.median(offsets)
             self.level = problem.likelihood.link(weights @ problem.y) - typical
-        self.index = self._gram_columns = np.empty(0, np.intp)
-        self._gram = np.empty((0, 0))
+        self.index = np.empty(0, np.intp)
+        self._kept = _Hessian(self.index, np.empty((0, 0)), weights, 0)
         self._columns: Columns | None = None
 
     def become(self, index: np.ndarray) -> None:
@@ -81,40 +91,42 @@ class WorkingSet:
 
         used, (coefs, scores, losses) = index[members[:size]], (rows[: solved + 1] for rows in out)
         if isinstance(kind, GramCore):
-            self._gram_columns, self._gram = used[: kind.known[0]], kind.gram.matrix
+            self._kept = _Hessian(used[: kind.known[0]], kind.gram.matrix, weights, 0)
+        elif isinstance(kind, NewtonCore) and kind.hessian is not None:
+            self._kept = _Hessian(used[: kind.counts[0]], kind.hessian, kind.model.weights, kind.counts[1])
         return Batch(used, coefs[:, :size], coefs[:, -1] + self._origin, scores, losses, solved, sweeps)
 
     def _kind_of(self, core: Core, size: int) -> tuple[Any, float]:
         """What settles `core`, whose first `size` members are in use, and the multiplications in a sweep."""
         problem, room, n = self.problem, len(core.members), len(core.score)
-        if problem.is_gaussian and not problem.design.is_sparse:
-            gram = self._gram_for(self.index[core.members[:size]], room)
-            return GramCore(gram, np.empty(room), np.array([size, 0])), room * room / 4
-        model = WeightedColumns(core.columns, core.members, core.weights.copy(), *np.empty((3, room)))
+        in_use = self.index[core.members[:size]]
+        matrix, inherited = (None, False) if problem.design.is_sparse else self._inherit(in_use, room)
+        if problem.is_gaussian and matrix is not None:
+            if size and not inherited:
+                matrix[:size, :size] = problem.design.gram(in_use)
+            return GramCore(
+                Gram(matrix, np.empty(room)), np.empty(room), np.array([size, 0])
+            ), room * room / 4
+        weights = self._kept.weights if inherited else core.weights
+        model = WeightedColumns(core.columns, core.members, weights.copy(), *np.empty((3, room)))
         work = 3 * len(core.columns.values) * room / (len(self.index) + 1) + 10 * n
         if problem.is_gaussian:
             state = np.append(core.score, core.score.sum())
             return SparseCore(model, state, np.zeros(1, int), problem.fit_intercept), work
         likelihood = address(problem.likelihood.formula), problem.y, problem.fit_intercept
         rows = problem.offset.copy(), np.empty(n), np.array([np.inf])
-        hessian = None if problem.design.is_sparse else _square(room)
-        return NewtonCore(*likelihood, *rows, model, hessian, np.zeros(2, int)), work
+        counts = np.array([size, self._kept.age, 0] if inherited else [0, _OUTDATED, 0])
+        return NewtonCore(*likelihood, *rows, model, matrix, counts), work
 
-    def _gram_for(self, columns: np.ndarray, room: int) -> Gram:
-        """The Gram matrix of `columns`, with room to grow. Usually the last call has left its entries."""
-        matrix, size = _square(room), len(columns)
-        if size:
-            position = np.full(self.problem.n_features, -1)
-            position[self._gram_columns] = np.arange(len(self._gram_columns))
-            found = position[columns]
-            known = found.min() >= 0
-            matrix[:size, :size] = (
-                self._gram[found].take(found, 1) if known else self.problem.design.gram(columns)
-            )
-        return Gram(matrix, np.empty(room))
-
-
-def _square(room: int) -> np.ndarray:
-    if room > 5000:
-        require_memory(16.0 * room**2, f"A model of {room // 2:,} columns", "Use a stronger penalty.")
-    return np.empty((room, room))
+    def _inherit(self, columns: np.ndarray, room: int) -> tuple[np.ndarray, bool]:
+        """Room for a Hessian, and whether the last call has left its entries for `columns`."""
+        if room > 5000:
+            require_memory(16.0 * room**2, f"A model of {room // 2:,} columns", "Use a stronger penalty.")
+        matrix, size = np.empty((room, room)), len(columns)
+        if size == 0:
+            return matrix, False
+        position = np.full(self.problem.n_features, -1)
+        position[self._kept.columns] = np.arange(len(self._kept.columns))
+        if inherited := bool((found := position[columns]).min() >= 0):
+            matrix[:size, :size] = self._kept.matrix[found].take(found, 1)
+        return matrix, inherited
