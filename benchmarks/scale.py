@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,22 +78,25 @@ def measure(name, tenth):
 
 def startup():
     with tempfile.TemporaryDirectory() as cache:
-        for label in "first fit on a machine", "a later process", "a later process":
-            start = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-c", FIRST_FIT], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
-            )
-            print(f"{label:24}{time.perf_counter() - start:6.2f} s", flush=True)
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache}
+        run = partial(subprocess.run, [sys.executable, "-c", FIRST_FIT], env=variables, check=True)
+        print(f"first fit on a machine {fastest(run, 0)[0]:6.2f} s", flush=True)
+        later = [fastest(run, 0)[0] for _ in range(9)]
+        print(
+            f"a later process        {np.median(later):6.2f} s ({min(later):.2f} to {max(later):.2f})",
+            flush=True,
+        )
 
 
 def cores():
     for label, estimator, shape in [
+        ("5 folds", br.MAPRegressor(br.L1()), (800, 12_000, 25)),
         ("10 folds", br.MAPRegressor(br.L1(), cv=10), (800, 12_000, 25)),
         ("4 chains", br.PosteriorRegressor(random_state=0), (200, 2000, 8)),
     ]:
         X, y, _ = simulate(*shape)
         estimator.fit(X[:, :50], y)
-        one, two = (fastest(lambda: estimator.set_params(n_jobs=jobs).fit(X, y), 2, 2)[0] for jobs in (1, 2))  # noqa: B023
+        one, two = (fastest(lambda: estimator.set_params(n_jobs=jobs).fit(X, y), 8, 5)[0] for jobs in (1, 2))  # noqa: B023
         print(f"{label:10}{one:6.1f} s on one core, {two:6.1f} s on two: {one / two:.2f} x", flush=True)
 
 

@@ -1,11 +1,13 @@
 """From a prior to its mode: settle the hyperparameters and find a start, for a solver to finish."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesreg.map.climber import Climber
 from bayesreg.map.grids import ROUGH, approach, at_lam, default_lams, ladder_over
 from bayesreg.map.hyper import dial
-from bayesreg.map.ladder import Solution
+from bayesreg.map.ladder import Solution, Track
 from bayesreg.map.learn import learn
 from bayesreg.map.objective import Objective
 from bayesreg.map.paths import prepare, trace
@@ -65,20 +67,25 @@ def _select(
             lams = np.unique(settings.lams)[::-1]
         else:
             lams = default_lams(climber, penalty, strength)
-        track = trace(climber, penalty, lams, strength, ROUGH)
-        reached = lams[: len(track)]
         if folds is None:
-            choice = extended_bic(climber.problem, track, reached, settings.sigma)
+            track = trace(climber, penalty, lams, strength, ROUGH)
+            choice = extended_bic(climber.problem, track, lams[: len(track)], settings.sigma)
         else:
             rule = "cv" if settings.selection == "auto" else settings.selection
-            ladder = ladder_over(penalty, reached, strength)
-            choice = cross_validate(problem, ladder, reached, folds, rule, settings.n_jobs)
+            route = partial(_trace_quietly, penalty, lams, strength, settings.max_iter)
+            track, choice = cross_validate(problem, route, lams, folds, rule, settings.n_jobs)
         chosen = at_lam(penalty, lams[choice.best], strength) if turning else penalty
         plan = Plan(
             Objective(climber.problem, chosen, sigma), track.solution(choice.best), lams, track, choice
         )
         scored.append((choice.scores.min(), plan))
     return min(scored, key=lambda pair: pair[0])[1]
+
+
+def _trace_quietly(
+    penalty: Penalty, lams: np.ndarray, strength: float, max_iter: int, rows: Problem
+) -> Track:
+    return trace(Climber(rows, max_iter), penalty, lams, strength, ROUGH, description=None)
 
 
 def _best_of(climber: Climber, objective: Objective, starts: list[Solution]) -> Solution:

@@ -181,7 +181,14 @@ def prepare(climber: Climber, penalty: Penalty, sigma: float | None) -> tuple[li
     return shape_candidates(penalty, _large_coefficient(climber)), noise
 
 
-def trace(climber: Climber, penalty: Penalty, lams: np.ndarray, strength: float, tol: float) -> Track:
+def trace(
+    climber: Climber,
+    penalty: Penalty,
+    lams: np.ndarray,
+    strength: float,
+    tol: float,
+    description: str | None = "path",
+) -> Track:
     """The track along descending `lams`, reached through stronger ones if they are nonconvex."""
     climber.restart()
     ladder = ladder_over(penalty, lams, strength)
@@ -192,7 +199,7 @@ def trace(climber: Climber, penalty: Penalty, lams: np.ndarray, strength: float,
             top = emptying_value(climber, lambda values: ladder_over(penalty, values, strength))
         if len(values := lead_in(top, lams[0])):
             climber.climb(ladder_over(penalty, values, strength), 10 * tol)
-    return follow(climber, ladder, tol)
+    return follow(climber, ladder, tol, description=description)
 
 
 def warn_about(found: Path) -> None:

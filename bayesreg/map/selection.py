@@ -1,5 +1,6 @@
 """Choosing a rung of a ladder: cross-validation, or the extended BIC."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -8,15 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from bayesreg.map.climber import Climber
-from bayesreg.map.grids import ROUGH, follow
-from bayesreg.map.ladder import Ladder, Track
+from bayesreg.map.ladder import Track
 from bayesreg.moments import Moments, condensed, is_tall, rows_by_fold, with_rows
 from bayesreg.problem import Problem
 from bayesreg.runtime import parallel_map
 
 RULES = ("cv", "cv1se", "ebic")
 Fold = tuple[np.ndarray, np.ndarray]  # the rows' weights in training and in testing
+Route = Callable[[Problem], Track]  # follows the penalties that are to be compared
 _MAX_REPEATED_ROWS = 10**7
 _THREADED_SIZE = 300_000  # entries of X below which starting threads costs more than it saves
 
@@ -85,19 +85,27 @@ def condense_folds(problem: Problem, folds: list[Fold]) -> tuple[Problem, list[F
 
 
 def cross_validate(
-    problem: Problem, ladder: Ladder, lams: np.ndarray, folds: list[Fold], rule: str, n_jobs: int | None
-) -> Selection:
-    """The rung of least held-out deviance or, for "cv1se", the first within a standard error of that."""
+    problem: Problem, route: Route, lams: np.ndarray, folds: list[Fold], rule: str, n_jobs: int | None
+) -> tuple[Track, Selection]:
+    """The track on all the rows, and its rung of least held-out deviance.
+
+    For "cv1se" that is the first rung within a standard error of the least.
+    """
     if n_jobs is None and problem.design.X.size < _THREADED_SIZE:
         n_jobs = 1
-    deviances = np.array(parallel_map(partial(_held_out, problem, ladder), folds, n_jobs, "folds"))
+    # All the rows are one more task, which gives five folds an even number to share between two cores.
+    track, *paths = parallel_map(
+        partial(_fit, problem, route), [(problem.weights, None), *folds], n_jobs, "folds"
+    )
+    # A fold that saturates early repeats its last rung.
+    deviances = np.array([path[np.minimum(np.arange(len(track)), len(path) - 1)] for path in paths])
     sizes = [test.sum() for _, test in folds]
     scores = np.average(deviances, axis=0, weights=sizes)
     errors = np.sqrt(np.average((deviances - scores) ** 2, axis=0, weights=sizes) / max(len(folds) - 1, 1))
     best = int(np.argmin(scores))
     if rule == "cv1se":
         best = int(np.argmax(scores <= scores[best] + errors[best]))
-    return Selection(rule, lams, scores, errors, best)
+    return track, Selection(rule, lams[: len(track)], scores, errors, best)
 
 
 def extended_bic(problem: Problem, track: Track, lams: np.ndarray, sigma: float | None) -> Selection:
@@ -117,20 +125,20 @@ def extended_bic(problem: Problem, track: Track, lams: np.ndarray, sigma: float 
     return Selection("ebic", lams, scores, np.zeros(len(scores)), best)
 
 
-def _held_out(problem: Problem, ladder: Ladder, fold: Fold) -> np.ndarray:
-    """Each rung's mean deviance on the test rows. Rungs past saturation repeat the last."""
+def _fit(problem: Problem, route: Route, fold: tuple[np.ndarray, np.ndarray | None]) -> Any:
+    """Each rung's mean deviance on the test rows; or the track itself, if there are none."""
     train, test = fold
     try:
         problem.likelihood.check(problem.y[train > 0])
     except ValueError as error:
         raise ValueError(f"In one training fold, {error} Or use other folds, or selection='ebic'.") from None
     design = problem.design.reweighted(train, threads=1, outcome=problem.y - problem.offset)
-    climber = Climber(condensed(replace(problem, design=design, weights=train)))
-    track = follow(climber, ladder, ROUGH, description=None)
+    track = route(condensed(replace(problem, design=design, weights=train)))
+    if test is None:
+        return track
     rows = np.flatnonzero(test)
     eta = (
         design.apply(track.values, track.columns)[:, rows] + track.intercepts[:, None] + problem.offset[rows]
     )
     limit = np.inf if problem.is_gaussian else 200.0  # keeps a wild Poisson prediction finite
-    deviance = problem.likelihood.deviance(np.minimum(eta, limit), problem.y[rows]) @ test[rows] / test.sum()
-    return np.pad(deviance, (0, len(ladder) - len(track)), mode="edge")
+    return problem.likelihood.deviance(np.minimum(eta, limit), problem.y[rows]) @ test[rows] / test.sum()
