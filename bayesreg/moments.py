@@ -60,14 +60,22 @@ class Moments(NamedTuple):
 
     def rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """X, y and weights with these moments: a Cholesky factor, reflected so that its rows sum to zero."""
-        spread = np.sqrt(self.covariance.diagonal())
-        unit = np.where(spread > 0, spread, 1.0)
-        factor, order, rank, _ = lapack.dpstrf(self.covariance / np.outer(unit, unit))
-        factor, size = np.triu(factor[: max(rank, 1)]).T[np.argsort(order)], max(rank, 1) + 1
-        total = factor.sum(axis=1, keepdims=True)
+        factor = pivoted_root(self.covariance)[0].T
+        size, total = factor.shape[1] + 1, factor.sum(axis=1, keepdims=True)
         columns = np.hstack([factor - total / (size - np.sqrt(size)), total / np.sqrt(size)])
-        columns = np.ascontiguousarray(self.mean[:, None] + columns * (np.sqrt(size) * spread[:, None]))
+        columns = np.ascontiguousarray(self.mean[:, None] + columns * np.sqrt(size))
         return columns[:-1].T, columns[-1], np.full(size, self.n_obs / size)
+
+
+def pivoted_root(products: np.ndarray, tol: float = -1.0) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix with the given Gram matrix and no spare rows, and the columns that make it triangular.
+
+    A column is spare if the others explain all but `tol` of its square; by default, all but rounding.
+    """
+    norms = np.sqrt(products.diagonal())
+    unit = np.where(norms > 0, norms, 1.0)
+    factor, order, rank, _ = lapack.dpstrf(products / np.outer(unit, unit), tol=tol)
+    return np.triu(factor[: max(rank, 1)])[:, np.argsort(order)] * norms, order[:rank] - 1
 
 
 def rows_by_fold(parts: list[Moments]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

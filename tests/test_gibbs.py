@@ -9,7 +9,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import sparse, special, stats
 
 import bayesreg as br
-from bayesreg.posterior.gibbs import chain, run, sample
+from bayesreg.posterior.gibbs import chain, run, sample, schedule
 from bayesreg.posterior.gibbs.scalars import mills
 from bayesreg.posterior.hyperpriors import SLOTS, hyperpriors, log_hyperprior
 from bayesreg.posterior.idata import diagnose
@@ -110,6 +110,23 @@ def test_kernels_and_pymc_state_the_same_hyperpriors(prior):
 @given(st.floats(0, 1e12))
 def test_mills_ratio(a):
     assert mills(a) == pytest.approx(np.sqrt(np.pi / 2) * special.erfcx(a / np.sqrt(2)), rel=1e-11)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_exchanges_leave_a_wide_posterior_as_it_was(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30, 90))
+    y = X @ rng.normal(0, 0.15, 90) + rng.standard_normal(30)
+
+    def summaries():
+        draws = br.PosteriorRegressor(br.Laplace(), draws=2500, random_state=0).fit(X, y).idata_.posterior
+        means = np.log([draws["scale"], draws["sigma"]]).reshape(2, 20, -1).mean(axis=2)  # of batches
+        return means.mean(axis=1), means.var(axis=1, ddof=1) / 20
+
+    without, first = summaries()
+    monkeypatch.setattr(schedule, "_MANY_ROWS", 0)
+    exchanged, second = summaries()
+    assert np.all(exchanged != without) and np.all(np.abs(exchanged - without) < 4 * np.sqrt(first + second))
 
 
 def test_units_and_order_do_not_matter():

@@ -13,6 +13,7 @@ import bayesreg as br
 from bayesreg.design import make_design
 from bayesreg.likelihoods import FAMILIES
 from bayesreg.posterior.gibbs.chain import Chain
+from bayesreg.posterior.gibbs.exchange import Exchange
 from bayesreg.posterior.gibbs.moves import RESCALE, SELECT, SWEEP, make_moves
 from bayesreg.posterior.gibbs.rows import make_rows
 from bayesreg.posterior.gibbs.scalars import draw_polya_gamma
@@ -130,6 +131,19 @@ def test_each_move_keeps_the_posterior(prior, move):
         rows = world.gaussian_rows(data)
         for _ in range(3):
             MOVES[move](world.rng, world.priors.law, rows, state)
+        return state
+
+    assert world.worst_drift(advance) < 4
+
+
+@pytest.mark.parametrize("prior", [SPIKE_SLAB, br.Laplace()], ids=["spike-slab", "laplace"])
+def test_exchanges_keep_the_posterior(prior):
+    world = World(prior)
+
+    def advance(state, data):
+        exchange = Exchange.of(world.gaussian_rows(data))
+        for _ in range(6):
+            state = exchange(world.rng, world.priors.law, state)
         return state
 
     assert world.worst_drift(advance) < 4

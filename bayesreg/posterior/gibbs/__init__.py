@@ -11,6 +11,7 @@ selection   move: add, drop and swap slab parts
 scales      move: the noise and the hyperparameters
 moves       those three together
 whitening   selection and scales again, with the dense parts integrated out
+exchange    scales again, trading noise for dense parts when columns are very many
 families    other likelihoods as Gaussian rows
 corrected   the same by approximation, with a Metropolis correction
 schedule    how often to make the expensive moves

@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from bayesreg.columns import combine
 from bayesreg.likelihoods import Likelihood
+from bayesreg.posterior.gibbs.exchange import Exchange
 from bayesreg.posterior.gibbs.rows import Rows
 from bayesreg.posterior.gibbs.scalars import draw_polya_gamma
 from bayesreg.posterior.gibbs.scales import log_prior
@@ -30,7 +31,7 @@ class Family:
     rows: Rows
 
     def refresh(self, rng: Generator, law: Law, state: State) -> State:
-        """Begin an iteration: update whatever `rows` depends on."""
+        """Begin an iteration with this family's own moves, and update whatever `rows` depends on."""
         return state
 
     def run(self, move: Move, rng: Generator, law: Law, rows: Rows, state: State, *options: object) -> State:
@@ -105,6 +106,18 @@ class Outcomes:
         )
         jacobian = step * (len(old.dense) + np.count_nonzero(old.wide))
         return proposal if gain + jacobian > -rng.standard_exponential() else fit
+
+
+@dataclass
+class WideGaussian(Family):
+    exchange: Exchange
+
+    def refresh(self, rng: Generator, law: Law, state: State) -> State:
+        return self.exchange(rng, law, state) if law.learned[SCALE] else state
+
+    @property
+    def seconds(self) -> float:
+        return 4 * (1e-4 + 2e-10 * len(self.rows.columns.values))
 
 
 @dataclass

@@ -7,6 +7,7 @@ from scipy import linalg, sparse
 
 from bayesreg.columns import Columns, combine, correlate, total_of, weighted_sums
 from bayesreg.compiled import inner_kernel, kernel
+from bayesreg.moments import pivoted_root
 
 NO_GRAM = np.empty((0, 0))
 
@@ -67,13 +68,13 @@ def make_rows(
 
 def prepared(rows: Rows) -> Rows:
     """`rows` in the form that is quickest to sweep many times."""
-    if is_tall(rows):
+    if is_reducible(rows):
         rows = reduced(rows)
     # A Gram matrix spares the slab moves their passes over the columns. It stays within 32 MB.
     return rows._replace(gram=gram(rows)) if rows.is_dense and rows.shape[1] <= 2000 else rows
 
 
-def is_tall(rows: Rows) -> bool:
+def is_reducible(rows: Rows) -> bool:
     """Whether a square factor of the Gram matrix is much smaller than the columns."""
     return 1.5 * rows.shape[1] ** 2 < len(rows.columns.values)
 
@@ -87,16 +88,9 @@ def gram(rows: Rows) -> np.ndarray:
     return (scaled @ scaled.T).toarray() - np.outer(rows.sums, shift) - np.outer(shift, centred_sums)
 
 
-def _pivoted_root(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix with the given Gram matrix and no spare rows, and the columns that make it triangular."""
-    norms = np.sqrt(products.diagonal())
-    factor, order, rank, _ = linalg.lapack.dpstrf(products / np.outer(norms, norms), tol=1e-14 * len(norms))
-    return np.triu(factor[:rank])[:, np.argsort(order)] * norms, order[:rank] - 1
-
-
 def reduced(rows: Rows) -> Rows:
     """The same likelihood with no more rows than columns."""
-    root, basis = _pivoted_root(gram(rows))
+    root, basis = pivoted_root(gram(rows), 1e-14 * rows.shape[1])
     products = correlate(rows.columns, rows.weights * rows.response)
     response = linalg.solve_triangular(root[:, basis], products[basis], trans="T")
     # From the residuals, since a difference of sums of squares would cancel when the noise is small.

@@ -41,7 +41,6 @@ class _Tally(NamedTuple):
     members: np.ndarray  # a row for each slab part: its component, its value and the dense part's
 
 
-@kernel
 def recentre(rng: Generator, law: Law, state: State) -> None:
     """Update the prior's hyperparameters given the coefficients, which needs no data."""
     rescale(rng, law, state, Evidence(np.zeros(1), np.zeros(1), 0.0, 0.0, 0.0, 1.0, (SIGMA, _STRETCH)))
@@ -54,6 +53,12 @@ def log_prior(law: Law, state: State) -> float:
 
 
 @inner_kernel
+def whitened_evidence(rows: Rows, residual: np.ndarray, spectrum: np.ndarray) -> Evidence:
+    """The dense parts are integrated out, so their scale cannot move without them."""
+    return Evidence(residual, spectrum, 0.0, rows.leftover, rows.n_obs, rows.variance, (SCALE, -1))
+
+
+@inner_kernel
 def gather_evidence(rows: Rows, state: State) -> Evidence:
     """What the data say about sigma, the scale and the stretch."""
     height, moving, held = len(rows.response), np.zeros(len(state.slab)), np.zeros(len(state.slab))
@@ -62,8 +67,8 @@ def gather_evidence(rows: Rows, state: State) -> Evidence:
     fit, residual = combine(rows.columns, moving, height), combine(rows.columns, held, height)
     for i in range(height):
         residual[i] = rows.response[i] - residual[i]
-    if len(rows.spectrum):  # the dense parts are integrated out, so their scale cannot move without them
-        return Evidence(residual, rows.spectrum, 0.0, rows.leftover, rows.n_obs, rows.variance, (SCALE, -1))
+    if len(rows.spectrum):
+        return whitened_evidence(rows, residual, rows.spectrum)
 
     # A stretch changes the residual only along the fit of what it moves, so one row can stand for all.
     square = product = 0.0
@@ -77,7 +82,7 @@ def gather_evidence(rows: Rows, state: State) -> Evidence:
     return Evidence(residual[:1], np.zeros(1), np.sqrt(square), leftover, rows.n_obs, rows.variance, (-1, -1))
 
 
-@inner_kernel
+@kernel
 def rescale(rng: Generator, law: Law, state: State, evidence: Evidence) -> None:
     """One slice update for each learned slot, and one stretch."""
     tally, mixture = _tally(law, state), mixture_at(law, state.hyper)

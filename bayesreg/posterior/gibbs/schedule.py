@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.posterior.gibbs.rows import Rows, is_tall
+from bayesreg.posterior.gibbs.rows import Rows, is_reducible
 from bayesreg.posterior.gibbs.state import State
-from bayesreg.posterior.hyperpriors import SIGMA
+from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
 
 _CALL = 5e-5  # Python's share of a move
 _COLUMN = 3e-8  # for each column, in a step of scalar arithmetic
@@ -18,6 +18,7 @@ _PASS = 1.7e-10  # for each stored entry, in a pass over the columns
 _BLAS = 5e-11  # for each multiplication in a matrix product
 _EIGEN = 2.5e-10, 6e-8  # for the cube and the square of the side, in an eigendecomposition
 _MAX_ROTATED = 2**25  # entries in a chain's own copy of the columns
+_MANY_ROWS = 400  # from which a whitening costs too many sweeps to be made often
 _WHITENED = 4  # steps on one decomposition; more would be held back by the variances that it fixes
 
 
@@ -30,6 +31,16 @@ class Schedule(NamedTuple):
     swaps: int
     reflections: int
     seconds: float  # for an average iteration
+
+
+def wants_exchanges(rows: Rows, law: Law) -> bool:
+    """Whether each plain iteration on these Gaussian rows should begin with an `Exchange`.
+
+    That does part of whitening's work, where whitening is dear.
+    """
+    height, size = rows.shape
+    suited = rows.is_dense and law.n_narrow == 1 and law.learned[SCALE]
+    return suited and size > 2 * height and (height >= _MANY_ROWS or size * height > _MAX_ROTATED)
 
 
 def observe(rows: Rows, state: State) -> np.ndarray:
@@ -59,7 +70,7 @@ def plan(
     select = selection(0.0 if len(rows.gram) else one_pass)
     select_every = 1 + int(select / (2 * sweep))
     each = sweep + select / select_every
-    if not (rows.is_dense or is_tall(rows)) or side * size > _MAX_ROTATED:
+    if not (rows.is_dense or is_reducible(rows)) or side * size > _MAX_ROTATED:
         return Schedule(1, 0, select_every, swaps, reflections, each)
 
     # Whitening earns its time when the chain is torn between a dense and a sparse explanation, and when

@@ -9,8 +9,10 @@ from bayesreg.map.learn import learn
 from bayesreg.moments import condensed
 from bayesreg.posterior.gibbs.chain import Chain
 from bayesreg.posterior.gibbs.corrected import LowCounts, Quadratic
-from bayesreg.posterior.gibbs.families import Family, Outcomes, PolyaGamma
+from bayesreg.posterior.gibbs.exchange import Exchange
+from bayesreg.posterior.gibbs.families import Family, Outcomes, PolyaGamma, WideGaussian
 from bayesreg.posterior.gibbs.rows import Rows, make_rows, prepared
+from bayesreg.posterior.gibbs.schedule import wants_exchanges
 from bayesreg.posterior.gibbs.state import State, make_state, mixture_at
 from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Hyperpriors
 from bayesreg.priors.mixtures import SpikeSlabLasso
@@ -33,6 +35,8 @@ def start_chains(
         ridge, offset = np.append(ridge, spread**-2), offset + center
     data = make_rows(_columns(problem), problem.y, problem.weights, ridge, problem.n_obs, 0.0)
     family, law = make_family(data, offset, problem.likelihood), hyperpriors.law
+    if problem.is_gaussian and wants_exchanges(family.rows, law):
+        family = WideGaussian(family.rows, Exchange.of(family.rows))
     n_shrunk, lead, chains = int(problem.shrunk.sum()), _lead(problem, hyperpriors), []
     for rng in map(np.random.default_rng, seeds):
         levels = rng.uniform(0.3, 0.95, len(hyperpriors.given))

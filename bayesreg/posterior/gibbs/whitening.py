@@ -11,7 +11,7 @@ from numpy.random import Generator
 from bayesreg.columns import combine, correlate
 from bayesreg.compiled import kernel
 from bayesreg.posterior.gibbs.moves import RESCALE, SELECT, make_moves
-from bayesreg.posterior.gibbs.rows import Rows, is_tall, reduced
+from bayesreg.posterior.gibbs.rows import Rows, is_reducible, reduced
 from bayesreg.posterior.gibbs.scalars import draw_variance
 from bayesreg.posterior.gibbs.state import State, mixture_at
 from bayesreg.posterior.hyperpriors import SCALE, SIGMA, Law
@@ -22,7 +22,7 @@ def whiten(rng: Generator, law: Law, rows: Rows, state: State) -> tuple[Rows, np
 
     Both hold until some other move changes the dense parts.
     """
-    if is_tall(rows):
+    if is_reducible(rows):
         rows = reduced(rows)
     scales = mixture_at(law, state.hyper).scales
     variances, roots = (
