@@ -64,9 +64,8 @@ class Binomial(Likelihood):
         y = params[0]
         odds = np.exp(-np.abs(eta))  # of the less likely class, so it cannot overflow
         likelier = 1 / (1 + odds)
-        positive = (1 + np.copysign(1.0, eta)) / 2  # a comparison would compile to a branch that mispredicts
-        mean = likelier * (positive + (1 - positive) * odds)
-        return (positive - y) * eta + np.log(1 + odds), mean - y, odds * likelier * likelier
+        mean = likelier * ((eta >= 0) + (eta < 0) * odds)
+        return np.maximum(eta, 0.0) - y * eta + np.log(1 + odds), mean - y, odds * likelier * likelier
 
     def mean(self, eta: Any) -> Any:
         return special.expit(eta)

@@ -74,7 +74,8 @@ def compare(name, cases, kinds):
     answers = ask_peers([job | {"X": X, "y": y} for X, y, *_ in cases])
     for (X, y, X_test, loss, truth), peers in zip(cases, answers, strict=True):
         found = {}
-        for peer, (_, entries, intercepts) in peers.items():
+        for peer in filter(peers.get, peers):  # one that ran out of time has no answer
+            _, entries, intercepts = peers[peer]
             coef = sparse.coo_array(*entries).toarray()[0]
             found[peer] = MEANS[family](X_test @ coef + intercepts[0]), coef != 0
         for kind in kinds:

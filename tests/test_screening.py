@@ -1,6 +1,6 @@
 """The shortcuts that a large X takes, forced on a small one, against arithmetic on the whole matrix."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import sparse
 
 import bayesreg as br
 from bayesreg.design import make_design
-from bayesreg.map import climber, screening
+from bayesreg.map import climber, scout, screening
 from tests.cases import FAMILIES, mode, name, simulate, standardized, violation
 
 STORES = [np.ascontiguousarray, np.asfortranarray, sparse.csc_array]
@@ -19,7 +19,9 @@ STORES = [np.ascontiguousarray, np.asfortranarray, sparse.csc_array]
 
 @contextmanager
 def nothing_fits_in_cache():
-    with patch.object(climber, "CACHED_ENTRIES", 0), patch.object(screening, "CACHED_ENTRIES", 0):
+    with ExitStack() as stack:
+        for module in climber, scout, screening:
+            stack.enter_context(patch.object(module, "CACHED_ENTRIES", 0))
         yield
 
 

@@ -42,7 +42,7 @@ class Estimator(Workflow, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = n_features
         self._named = names is not None
-        vars(self).pop("feature_names_", None)
+        self.__dict__.pop("feature_names_", None)
         if names is not None:
             self.feature_names_ = names
 

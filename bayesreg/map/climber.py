@@ -13,8 +13,9 @@ from bayesreg.compiled import address
 from bayesreg.map.descent import ABSOLUTE_VALUE
 from bayesreg.map.ladder import Ladder, Solution, Track
 from bayesreg.map.rungs import Features, Rungs
-from bayesreg.map.screening import CACHED_ENTRIES, Forecast, Screen
-from bayesreg.map.working_set import Batch, WorkingSet
+from bayesreg.map.scout import Scout
+from bayesreg.map.screening import CACHED_ENTRIES, Screen
+from bayesreg.map.working_set import WorkingSet
 from bayesreg.priors.prox import thresholds
 from bayesreg.problem import Problem
 
@@ -22,9 +23,6 @@ PATH_TOLERANCE = 4e-4  # violation of optimality, relative to the penalty
 MAX_SWEEPS = 100_000  # for one rung
 _BATCH_ENTRIES = 2**23  # of the scores held at once
 _BATCH_RUNGS = 30  # between checks of all the columns: more would leave the check too many to doubt
-# The share of its gate that a column's gradient must be expected to reach for it to join the working set,
-# to stay there, and to be worth a new copy of that set.
-_JOIN, _STAY, _RENEW = 0.7, 0.5, 0.95
 
 
 class Climber:
@@ -93,30 +91,23 @@ class Climber:
     ) -> Iterator[Track]:
         """`climb` in pieces, for callers that may stop early. A `patient` one may get a single piece."""
         features, kinds = self._plain if factor is None else self._features(factor)
-        rungs, eligible = self._rungs(ladder, kinds, tol), (self._size > 0) & (features.factor < np.inf)
-        self._coef[~eligible] = 0.0
-        entries = np.count_nonzero(eligible) * self.problem.design.entries_per_column
-        if entries > CACHED_ENTRIES:
-            forecast, longest = Forecast(self._gradient, rungs.gates, features, eligible), _BATCH_RUNGS
-        else:  # a batch then costs no pass, only a fixed overhead, to set against climbing too far
-            forecast, longest = None, len(ladder) if patient else max(int(1e6 / (entries + 2e4)), 8)
-            self._members.become(self._order[eligible[self._order]])
-        longest = min(longest, max(_BATCH_ENTRIES // len(self.problem.y), 1))
+        rungs = self._rungs(ladder, kinds, tol)
+        scout, longest = self._set_out(rungs, features, patient)
         at, length, spent, retries = 0, longest, 0, 0
         while at < len(ladder):
             stop = min(at + min(length, longest), len(ladder))
-            if forecast:
+            if scout:
                 # A far tighter rung waits until those before it have shown that no column is missing.
-                stop = at + int(
-                    np.append(rungs.tolerance[at:stop] < rungs.tolerance[at] / 100, True).argmax()
-                )
-                needed = eligible & ((self._coef != 0) | (features.factor == 0))
-                self._recruit(forecast.nearness(stop - 1), forecast.urgent, needed, shed=retries == 0)
-            run = Rungs(rungs.formula, *(field[at:stop] for field in rungs[1:]))
+                tighter = np.flatnonzero(rungs.tolerance[at:stop] < rungs.tolerance[at] / 100)
+                stop = at + int(tighter.min(initial=stop - at))
+                scout.recruit(stop - 1, self._coef, shed=retries == 0)
+            run = rungs.between(at, stop)
             batch = self._members.solve(self._coef, self._intercept, run, features, self.max_sweeps - spent)
             self.sweeps += batch.sweeps
-            count = len(batch.coefs)
-            good = self._certify(batch, run, at, features, eligible, forecast) if forecast else count
+            good = count = len(batch.coefs)
+            if scout:
+                good = scout.certify(at, batch.scores)
+                self._gradient = scout.gradient
 
             finished = min(good, batch.solved)
             spent = 0 if finished else spent + max(batch.sweeps, 1)
@@ -141,6 +132,20 @@ class Climber:
             pressure, features.kind[shrunk], np.abs(self.null_gradient[shrunk]) / features.factor[shrunk]
         )
         return (self._rungs(ladder, kinds, 0.0).gates / pressure).min(axis=1)
+
+    def _set_out(self, rungs: Rungs, features: Features, patient: bool) -> tuple[Scout | None, int]:
+        """A scout, unless every usable column fits in the working set; and the most rungs for a batch."""
+        usable = (self._size > 0) & (features.factor < np.inf)
+        self._coef[~usable] = 0.0
+        eligible = self._order[usable[self._order]]
+        entries = len(eligible) * self.problem.design.entries_per_column
+        most = max(_BATCH_ENTRIES // len(self.problem.y), 1)
+        if entries > CACHED_ENTRIES:
+            scout = Scout(self._members, self.screen, rungs, features, eligible, self._gradient)
+            return scout, min(_BATCH_RUNGS, most)
+        self._members.become(eligible)
+        # A batch then costs no pass, only a fixed overhead, to set against climbing too far.
+        return None, most if patient else min(max(int(1e6 / (entries + 2e4)), 8), most)
 
     def _measure_rows(self) -> np.ndarray:
         problem, weights = self.problem, self.problem.design.weights
@@ -180,33 +185,3 @@ class Climber:
         level = np.maximum((gates * kinds[:, 1]).min(axis=1, initial=self.spread), 1e-6 * self.spread)
         tolerance = tol * level + self._rounding
         return Rungs(formula, ladder.params, ladder.concavity, ladder.strength, gates, tolerance)
-
-    def _certify(
-        self, batch: Batch, run: Rungs, at: int, features: Features, eligible: np.ndarray, forecast: Forecast
-    ) -> int:
-        """How many rungs of a batch, which began at rung `at`, leave out no column that they need."""
-        outside = eligible.copy()
-        outside[self._members.index] = False
-        if not outside.any():
-            return len(batch.scores)
-        verdict = self.screen.judge(batch.scores, run, features, outside)
-        forecast.observe(at + len(batch.scores) - 1, verdict)
-        self._gradient = verdict.gradient
-        return verdict.passed
-
-    def _recruit(self, nearness: np.ndarray, urgent: np.ndarray, needed: np.ndarray, shed: bool) -> None:
-        """Make the working set the columns in use, and those nearest to their gates, the nearest first."""
-        index, design = self._members.index, self.problem.design
-        room = int(max(CACHED_ENTRIES / design.entries_per_column, 64) + 3 * np.count_nonzero(needed))
-        urgent = urgent[:room]
-        nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
-        nearness[needed] = np.inf
-        if 2 * len(index) > np.count_nonzero(eligible := nearness >= 0):  # screening would save too little
-            return self._members.become(self._order[eligible[self._order]])
-        staying, all_eligible = index[nearness[index] >= (_STAY if shed else 0)], eligible[index].all()
-        nearness[index] = 0.0
-        if len(index) and all_eligible and nearness.max() < _RENEW:
-            return
-        new = self._order[nearness[self._order] > _JOIN]
-        new = new[np.argsort(-nearness[new], kind="stable")[: room + np.count_nonzero(needed[new])]]
-        self._members.become(np.concatenate([staying, new]))

@@ -28,6 +28,9 @@ class Rungs(NamedTuple):
     gates: np.ndarray  # a column for each kind of feature
     tolerance: np.ndarray
 
+    def between(self, start: int, stop: int) -> "Rungs":
+        return Rungs(self.formula, *(field[start:stop] for field in self[1:]))
+
 
 class Features(NamedTuple):
     """What sets one column's penalty apart from another's."""

@@ -95,34 +95,6 @@ class Screen:
         )
 
 
-class Forecast:
-    """Predicts each column's gradient over its gate on a coming rung, from the last two seen."""
-
-    def __init__(
-        self, gradient: np.ndarray, gates: np.ndarray, features: Features, eligible: np.ndarray
-    ) -> None:
-        self._gates, self._kind, self._excluded = np.maximum(gates, 1e-100), features.kind, ~eligible
-        self._scale = np.divide(1, features.factor, out=np.zeros(len(eligible)), where=features.factor > 0)
-        self._seen = [(-1, gradient * self._scale)]
-        self.urgent = np.empty(0, np.intp)
-
-    def observe(self, rung: int, verdict: Verdict) -> None:
-        earlier = [seen for seen in self._seen if seen[0] < rung]
-        self._seen, self.urgent = [*earlier[-1:], (rung, verdict.gradient * self._scale)], verdict.urgent
-
-    def nearness(self, rung: int) -> np.ndarray:
-        """Above 1 for a column that is expected to enter, and negative for one that may not."""
-        (before, earlier), (last, gradient) = self._seen[0], self._seen[-1]
-        level = self._gates[:, 0]
-        if last >= 0 and (span := level[last] - level[max(before, 0)]) < 0:
-            # The lasso's gradients are piecewise linear in its penalty.
-            gradient = gradient + (gradient - earlier) * min((level[rung] - level[last]) / span, 2.0)
-        gates = self._gates[rung]
-        nearness = np.abs(gradient) / (gates[0] if len(gates) == 1 else gates[self._kind])
-        nearness[self._excluded] = -1.0
-        return nearness
-
-
 @kernel
 def _first_doubt(
     coordinates: np.ndarray,

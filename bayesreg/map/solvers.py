@@ -128,9 +128,9 @@ def solve(climber: Climber, plan: Plan, stated: Penalty, settings: Settings) -> 
         history, converged, iterations = found.history, found.converged, len(found.history) - 1
 
     loss, score = rows_at(problem, solution)
-    weights = objective.weights(solution.coef) + multiplier
-    residual = violation(problem, solution, score, weights, climber.screen)
-    saturated = runs_away(problem, solution, np.flatnonzero((weights < 1e-12) & (solution.coef != 0)))
+    slopes = objective.weights(solution.coef) + multiplier
+    residual = violation(problem, solution, score, slopes, climber.screen)
+    saturated = runs_away(problem, solution, np.flatnonzero((slopes < 1e-12) & (solution.coef != 0)))
     result = Result(
         solver, converged, iterations, np.array(history), residual, multiplier > 0, multiplier, saturated
     )
@@ -161,10 +161,12 @@ def _coordinate_descent(
     climber: Climber, objective: Objective, tol: float, by_path: bool
 ) -> tuple[list[float], bool]:
     """The objective before and after, and whether descent converged."""
-    before = (
-        objective.value(climber.null, climber.null_loss) if by_path else objective.value(climber.solution)
-    )
-    track = approach(climber, objective, tol) if by_path else climber.climb(objective.ladder, tol)
+    if by_path:
+        before = objective.value(climber.null, climber.null_loss)
+        track = approach(climber, objective, tol)
+    else:
+        before = objective.value(climber.solution)
+        track = climber.climb(objective.ladder, tol)
     return [before, objective.value(climber.solution, track.losses[-1])], bool(track.converged[-1])
 
 
