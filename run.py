@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-PEERS = ["abess", "adelie", "celer", "pycasso", "scikit-learn", "setuptools", "skglm"]
+PEERS = ["abess", "adelie", "celer", "pycasso", "scikit-learn>=1.8", "setuptools", "skglm"]
 # Each task's extras, and its commands.
 TASKS = {
     "quickstart": ("", [["examples/quickstart.py"]]),

@@ -71,9 +71,8 @@ def compare(name, cases, kinds):
     family = REAL.get(name) or SIMULATED[name].get("family", "gaussian")
     job = dict(task="default", family=family, storage="F", solver="all", lams=[])
     scores = {}
-    answers = ask_peers([job | {"X": X, "y": y} for X, y, *_ in cases])
-    for (X, y, X_test, loss, truth), peers in zip(cases, answers, strict=True):
-        found = {}
+    for X, y, X_test, loss, truth in cases:
+        peers, found = ask_peers(X, y, **job), {}
         for peer in filter(peers.get, peers):  # one that ran out of time has no answer
             _, entries, intercepts = peers[peer]
             coef = sparse.coo_array(*entries).toarray()[0]

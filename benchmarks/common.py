@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -69,18 +70,20 @@ def fastest(call, allowance=1.0, most=20):
     return min(times), result
 
 
-def ask_peers(jobs):
-    """For each job, each peer's seconds, coefficients and intercepts. See peers.py."""
+@cache
+def _peers():
+    """One process serves every job, so that the peers load and compile once."""
+    command = [os.environ["PEER_PYTHON"], "-m", "benchmarks.peers"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def ask_peers(X, y, **job):
+    """Each peer's seconds, coefficients and intercepts. See peers.py."""
     with tempfile.TemporaryDirectory() as folder:
-        exchange = Path(folder, "jobs")
-        np.savez(
-            exchange.with_suffix(".npz"),
-            **{f"{key}{i}": job[key] for i, job in enumerate(jobs) for key in "Xy"},
-        )
-        exchange.write_bytes(pickle.dumps([{k: v for k, v in job.items() if k not in "Xy"} for job in jobs]))
-        subprocess.run(
-            [os.environ["PEER_PYTHON"], "-m", "benchmarks.peers", exchange],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
+        exchange = Path(folder, "job")
+        np.savez(exchange.with_suffix(".npz"), dense=X, y=y)
+        exchange.write_bytes(pickle.dumps(job))
+        print(exchange, file=_peers().stdin, flush=True)
+        if "answered\n" not in _peers().stdout:  # reads past whatever the peers print
+            raise RuntimeError("The peers' process failed.")
         return pickle.loads(exchange.read_bytes())

@@ -147,13 +147,8 @@ class Row:
 if __name__ == "__main__":
     chosen = options(__doc__)
     warnings.filterwarnings("ignore", "The path stops")
-    rows = {
-        label: Row(*found, *fields)
-        for fields in ROWS
-        if chosen.wants(label := " ".join(fields).removesuffix(" auto"))
-        and (found := dataset(fields[3], fields[2], chosen.data))
-    }
-    for (label, row), peers in zip(
-        rows.items(), ask_peers([row.job() for row in rows.values()]), strict=True
-    ):
-        print(f"{label:42}{row.verdict(peers)}", flush=True)
+    for fields in ROWS:
+        label = " ".join(fields).removesuffix(" auto")
+        if chosen.wants(label) and (found := dataset(fields[3], fields[2], chosen.data)):
+            row = Row(*found, *fields)
+            print(f"{label:42}{row.verdict(ask_peers(**row.job()))}", flush=True)

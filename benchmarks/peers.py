@@ -21,7 +21,7 @@ import adelie
 import celer
 import numpy as np
 import pycasso
-import skglm
+import skglm.experimental
 from scipy import sparse
 from sklearn import linear_model
 
@@ -127,7 +127,7 @@ def tuned_scikit_learn(job):
     if job.family == "gaussian":
         return fitted(linear_model.LassoCV(), job)
     return fitted(
-        linear_model.LogisticRegressionCV(penalty="l1", solver="liblinear", scoring="neg_log_loss"), job
+        linear_model.LogisticRegressionCV(l1_ratios=(1,), solver="liblinear", scoring="neg_log_loss"), job
     )
 
 
@@ -190,23 +190,21 @@ def measure_current():
 
 
 if __name__ == "__main__":
-    import skglm.experimental
-
     warnings.simplefilter("ignore")
-    exchange, answers = Path(sys.argv[1]), []
-    arrays = np.load(exchange.with_suffix(".npz"))
-    for i, fields in enumerate(pickle.loads(exchange.read_bytes())):
-        job = SimpleNamespace(dense=arrays[f"X{i}"], y=arrays[f"y{i}"], **fields)
+    for line in sys.stdin:
+        exchange, answers = Path(line.strip()), {}
+        with np.load(exchange.with_suffix(".npz")) as arrays:
+            job = SimpleNamespace(**arrays, **pickle.loads(exchange.read_bytes()))
         job.X, job.lams = STORAGE[job.storage](job.dense), np.array(job.lams)
-        answers.append({})
         for name, peer in able(job).items():
             if peer is with_skglm:  # leave its compiling out of the time
                 corner = {"X": STORAGE[job.storage](job.dense[:, :20]), "lams": job.lams[:2]}
                 peer(SimpleNamespace(**vars(job) | corner))
-            answers[-1][name] = None
+            answers[name] = None
             with (
                 suppress(multiprocessing.TimeoutError, subprocess.TimeoutExpired),
                 multiprocessing.get_context("fork").Pool(1) as pool,
             ):
-                answers[-1][name] = pool.apply_async(measure_current).get(TIME_LIMIT)
-    exchange.write_bytes(pickle.dumps(answers))
+                answers[name] = pool.apply_async(measure_current).get(TIME_LIMIT)
+        exchange.write_bytes(pickle.dumps(answers))
+        print("\nanswered", flush=True)
