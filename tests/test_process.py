@@ -1,6 +1,7 @@
 """What only a fresh process can show: imports, caches and Ctrl-C."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -43,11 +44,13 @@ def test_with_no_writable_folder_kernels_compile_and_say_so():
     assert float(finished.stdout) == pytest.approx(1.5) and "compiling" in finished.stderr
 
 
-def test_compiled_calls_are_short_enough_to_interrupt_and_resume_exactly(monkeypatch):
+def test_compiled_calls_are_short_enough_to_interrupt_and_resume_exactly(monkeypatch, request):
     X, y, _ = simulate(rho=0.9)
     whole = br.path(X, y, br.L1(), tol=1e-8).coefs
     monkeypatch.setattr(working_set, "_WORK_PER_CALL", 2000)
     np.testing.assert_allclose(br.path(X, y, br.L1(), tol=1e-8).coefs, whole, atol=1e-6)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         br.path(X, y, br.L1(), lams=np.geomspace(1, 1e-4, 200_000), tol=1e-10)
