@@ -160,9 +160,11 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def _outcome(self, y: Any) -> np.ndarray:
         labels = column_or_1d(y, warn=True)
-        if any(label is None or str(label) in ("nan", "<NA>", "inf", "-inf") for label in set(labels)):
+        distinct = list(set(labels.tolist()))
+        if any(label is None or str(label) in ("nan", "<NA>", "inf", "-inf") for label in distinct):
             raise ValueError("y contains NaN, infinity or a missing label. Drop those rows.")
-        check_classification_targets(labels.tolist() if labels.dtype == object else labels)
+        if len(distinct) > 2 or labels.dtype == object:  # two plain values are labels, and asking is slow
+            check_classification_targets(labels.tolist() if labels.dtype == object else labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) > 2:
             raise ValueError(

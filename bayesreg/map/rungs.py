@@ -79,9 +79,8 @@ def climb(
     core's new size. The next row holds the progress on its rung.
     """
     total = len(features.size)
-    watch = _Watch(
-        np.empty(total), np.empty(total, np.uint32), np.empty(total), core.score.copy(), np.empty(2)
-    )
+    due = np.empty(total, np.uint32)
+    watch = _Watch(np.empty(total), due, np.empty(total), core.score.copy(), np.empty(2))
     watch.meter[0], watch.meter[1] = 1.0, 0.0
     for j in range(total):
         watch.bound[j] = np.inf

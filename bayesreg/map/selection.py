@@ -94,9 +94,8 @@ def cross_validate(
     if n_jobs is None and problem.design.X.size < _THREADED_SIZE:
         n_jobs = 1
     # All the rows are one more task, which gives five folds an even number to share between two cores.
-    track, *paths = parallel_map(
-        partial(_fit, problem, route), [(problem.weights, None), *folds], n_jobs, "folds"
-    )
+    tasks = [(problem.weights, None), *folds]
+    track, *paths = parallel_map(partial(_fit, problem, route), tasks, n_jobs, "folds")
     # A fold that saturates early repeats its last rung.
     deviances = np.array([path[np.minimum(np.arange(len(track)), len(path) - 1)] for path in paths])
     sizes = [test.sum() for _, test in folds]

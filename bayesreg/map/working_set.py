@@ -104,9 +104,8 @@ class WorkingSet:
         if problem.is_gaussian and matrix is not None:
             if size and not inherited:
                 matrix[:size, :size] = problem.design.gram(in_use)
-            return GramCore(
-                Gram(matrix, np.empty(room)), np.empty(room), np.array([size, 0])
-            ), room * room / 4
+            gram, work = Gram(matrix, np.empty(room)), room * room / 4
+            return GramCore(gram, np.empty(room), np.array([size, 0])), work
         weights = self._kept.weights if inherited else core.weights
         model = WeightedColumns(core.columns, core.members, weights.copy(), *np.empty((3, room)))
         work = 3 * len(core.columns.values) * room / (len(self.index) + 1) + 10 * n
