@@ -1,6 +1,6 @@
 """Checking solutions against every column, in one pass over X or in none.
 
-The gradients of neighbouring solutions nearly lie in a space of three or four dimensions. One pass gives
+The gradients of neighbouring solutions nearly lie in a space of a few dimensions. One pass gives
 each column's product with a basis of that space, and Cauchy-Schwarz bounds what is left. Only the few
 columns whose bound reaches their gate need their gradients computed exactly.
 
@@ -16,6 +16,7 @@ from bayesreg.design import Design
 from bayesreg.map.rungs import Features, Rungs
 
 CACHED_ENTRIES = 400_000  # of X that fit in cache, where a pass costs less than avoiding it
+_NEAR = 0.4  # of a gate. A score this near the basis leaves only a few columns in a hundred in doubt
 
 
 class Verdict(NamedTuple):
@@ -49,9 +50,10 @@ class Screen:
         count, gates = len(scores), np.ascontiguousarray(rungs.gates[: len(scores)].T)
         limits = np.where(outside, gates[:, -1].take(features.kind) * features.factor, np.inf)
         gradient, suspects = self._estimate(scores[-1], limits)
-        if len(suspects) >= self._few:
-            anchors = sorted({third * (count - 1) // 3 for third in (1, 2, 3)})
-            gradient = self._measure(scores[anchors])[-1]
+        if len(suspects) >= self._few or count > 10:  # the last rung cannot speak for a long run
+            typical = np.mean(features.factor[outside] / features.size[outside])
+            sizes = np.maximum(typical * gates[0], rungs.tolerance[:count])
+            gradient = self._measure(self._directions(scores, sizes))[-1]
         coordinates, distances = self._project(scores)
         slack = distances - rungs.tolerance[:count]
         doubted = _first_doubt(coordinates, self._products, slack, gates, features, outside)
@@ -70,21 +72,44 @@ class Screen:
             good += int(first.min(initial=stop - good))
         return Verdict(good, urgent, gradient)
 
+    def _directions(self, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Vectors that bring each score near the basis, for its gate's size. The last is the last score.
+
+        A smooth path needs three. One that jumps needs more, and a pass takes them three at a time.
+        """
+        if len(scores) <= 3:
+            return scores
+        rest = (
+            self._split(scores, np.concatenate([self._basis[self._lasting], scores[-1:]]))[1] / sizes[:, None]
+        )
+        squares, mixes = np.linalg.eigh(rest * self._inverse_weights @ rest.T)
+        left = np.cumsum(mixes**2 * squares, axis=1).max(axis=0)[::-1]  # beyond each number of directions
+        count = next((k for k in (2, 5, 8) if k >= len(left) or left[k] < _NEAR**2), 11)
+        return np.concatenate([mixes[:, -count:].T @ rest, scores[-1:]])
+
+    @property
+    def _lasting(self) -> list[int]:
+        """The members of the basis that outlast a new pass."""
+        return sorted({0, len(self._basis) - 1}) if len(self._basis) else []
+
     def _measure(self, scores: np.ndarray) -> np.ndarray:
-        products = self._design.correlate(scores)
-        kept = sorted({0, len(self._basis) - 1}) if len(self._basis) else []
+        products, kept = self._design.correlate(scores), self._lasting
         self._basis = np.concatenate([self._basis[kept], np.atleast_2d(scores)])
         self._products = np.concatenate([self._products[kept], np.atleast_2d(products)])
         return products
 
-    def _project(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each score's coordinates in the basis, and its distance from there."""
-        dual = self._basis * self._inverse_weights
-        metric = dual @ self._basis.T
+    def _split(self, scores: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each score's coordinates in `basis`, and what they leave of it."""
+        dual = basis * self._inverse_weights
+        metric = dual @ basis.T
         metric.flat[:: len(dual) + 1] += 1e-12 * metric.diagonal() + 1e-300  # any coordinates give a bound
         coordinates = np.linalg.solve(metric, dual @ scores.T)
-        remainder = scores - coordinates.T @ self._basis
-        return coordinates, np.sqrt(np.square(remainder, out=remainder) @ self._inverse_weights)
+        return coordinates, scores - coordinates.T @ basis
+
+    def _project(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each score's coordinates in the basis, and its distance from there."""
+        coordinates, rest = self._split(scores, self._basis)
+        return coordinates, np.sqrt(np.square(rest, out=rest) @ self._inverse_weights)
 
     def _estimate(self, score: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every column's estimated gradient, and the columns that could be beyond their limits."""
