@@ -47,7 +47,8 @@ class Scout:
         urgent = self._urgent[:room]
         nearness[urgent] = 1e300 / np.arange(1, len(urgent) + 1)
         nearness[needed] = np.inf
-        staying = index[nearness[index] >= (_STAY if shed else 0)]
+        # After a miss the forecast comes from a wrong turn, and cannot say which columns to let go.
+        staying = index[nearness[index] >= (_STAY if shed and len(urgent) == 0 else 0)]
         nearness[index] = 0.0
         if len(index) and self._allowed[index].all() and nearness.max() < _RENEW:
             return
