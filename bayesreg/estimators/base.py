@@ -160,7 +160,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def _outcome(self, y: Any) -> np.ndarray:
         labels = column_or_1d(y, warn=True)
-        distinct = list(set(labels.tolist()))
+        distinct = set(labels.tolist())
         if any(label is None or str(label) in ("nan", "<NA>", "inf", "-inf") for label in distinct):
             raise ValueError("y contains NaN, infinity or a missing label. Drop those rows.")
         if len(distinct) > 2 or labels.dtype == object:  # two plain values are labels, and asking is slow

@@ -14,10 +14,7 @@ _JOIN, _STAY, _RENEW = 0.7, 0.5, 0.95
 class Scout:
     """Before a batch of rungs it recruits the columns that look likely to matter. After, it checks the rest.
 
-    Attributes
-    ----------
-    gradient
-        Of every column, at the latest solution.
+    The gradients that those checks give predict the next ones.
     """
 
     def __init__(
@@ -33,8 +30,13 @@ class Scout:
         self._members, self._screen, self._rungs, self._features = members, screen, rungs, features
         self._eligible, self._allowed = eligible, np.zeros(len(gradient), bool)
         self._allowed[eligible] = True
-        self._seen, self.gradient = [(-1, gradient)], gradient
+        self._seen = [(-1, gradient)]
         self._urgent = np.empty(0, np.intp)
+
+    @property
+    def gradient(self) -> np.ndarray:
+        """Of every column, at the latest solution."""
+        return self._seen[-1][1]
 
     def recruit(self, rung: int, coef: np.ndarray, shed: bool) -> None:
         """Make the working set the columns in use, and those that will be nearest to their gates."""
@@ -63,9 +65,9 @@ class Scout:
         if not outside.any():
             return len(scores)
         run = self._rungs.between(first, last + 1)
-        passed, self._urgent, self.gradient = self._screen.judge(scores, run, self._features, outside)
+        passed, self._urgent, gradient = self._screen.judge(scores, run, self._features, outside)
         earlier = [seen for seen in self._seen if seen[0] < last]
-        self._seen = [*earlier[-1:], (last, self.gradient)]
+        self._seen = [*earlier[-1:], (last, gradient)]
         return passed
 
     def _nearness(self, rung: int) -> np.ndarray:

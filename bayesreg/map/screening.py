@@ -36,9 +36,9 @@ class Screen:
 
     def gradient(self, score: np.ndarray, limits: np.ndarray | None = None) -> np.ndarray:
         """Every column's gradient. One that is certainly within its `limits` may be only an estimate."""
-        if self._design.X.size <= CACHED_ENTRIES and limits is not None:
-            return self._design.correlate(score)
         if limits is not None:
+            if self._design.X.size <= CACHED_ENTRIES:
+                return self._design.correlate(score)
             estimate, suspects = self._estimate(score, limits)
             if len(suspects) < self._few:
                 estimate[suspects] = self._design.correlate(score, suspects)
